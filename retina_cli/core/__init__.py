@@ -1,0 +1,1 @@
+"""What both domains share. It knows neither."""

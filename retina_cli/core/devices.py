@@ -1,0 +1,68 @@
+"""Where tensors live, and the arithmetic that is fastest there."""
+
+import ctypes
+import platform
+import sys
+from contextlib import AbstractContextManager
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from retina_cli.core.errors import RetinaError, UsageError, unknown
+
+if TYPE_CHECKING:
+    import torch
+
+DEVICES = ("auto", "cpu", "cuda")
+
+
+def choose_device(name: str = "auto") -> str:
+    """'cpu' or 'cuda'. A machine with no NVIDIA driver is answered without importing torch."""
+    if name not in DEVICES:
+        raise UsageError(unknown("device", name, DEVICES))
+    has_driver = sys.platform == "linux" and any(
+        Path(node).exists() for node in ("/dev/nvidiactl", "/dev/dxg")
+    )
+    if name == "cpu" or (name == "auto" and not has_driver):
+        return "cpu"
+    import torch
+
+    if torch.cuda.is_available():
+        return "cuda"
+    if name == "cuda":
+        raise RetinaError("PyTorch finds no CUDA GPU here. Use --device cpu, or a CUDA build of it.")
+    return "cpu"
+
+
+@cache
+def _has_fast_bfloat16(device_type: str) -> bool:
+    import torch
+
+    if device_type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def mixed_precision(like: "torch.Tensor", enabled: bool = True) -> AbstractContextManager[Any]:
+    """Multiply matrices in bfloat16, but only on hardware where that is faster."""
+    import torch
+
+    kind = like.device.type
+    return torch.autocast(kind, torch.bfloat16, enabled=enabled and _has_fast_bfloat16(kind))
+
+
+def synchronize(device: str) -> None:
+    import torch
+
+    torch.get_device_module(device).synchronize()
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """Stop glibc from handing each large tensor back to the system and faulting it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 1 << 29)
+        libc.mallopt(mmap_threshold, 1 << 27)

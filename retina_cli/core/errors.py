@@ -1,0 +1,50 @@
+"""Failures that a user can act on. The command line prints them without a traceback."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from importlib.util import find_spec
+
+
+class RetinaError(Exception):
+    """An expected failure, whose message names the cause and the way out."""
+
+    exit_code = 1
+
+
+class UsageError(RetinaError):
+    """Options that make no sense, whatever the files hold."""
+
+    exit_code = 2
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> str:
+    """The message for a name that is not among `known`, with the nearest one that is."""
+    names = {candidate.lower(): candidate for candidate in known}
+    if near := get_close_matches(name.lower(), names, n=1):
+        return f"Unknown {what} {name!r}. Did you mean {names[near[0]]!r}?"
+    return f"Unknown {what} {name!r}. Choose from: {listing(names.values())}."
+
+
+def listing(names: Iterable[object], most: int = 24) -> str:
+    texts = [str(name) for name in names]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if texts[most:] else "")
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    if missing := [module for module in modules if find_spec(module) is None]:
+        raise RetinaError(
+            f"This needs {listing(missing)}. In the retina checkout, run: pip install '.[{extra}]'"
+        )
+
+
+@contextmanager
+def reading(path: object, form: str) -> Iterator[None]:
+    """Name the file when a library fails to parse it. Parsers raise every kind of exception."""
+    try:
+        yield
+    except (RetinaError, FileNotFoundError, PermissionError, MemoryError):
+        raise
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise RetinaError(f"Cannot read {path} as {form}: {reason}") from error

@@ -1,0 +1,272 @@
+"""Vector types for numba kernels, so that accumulators stay in registers.
+
+`Lanes` is a run of float32 values that LLVM maps onto whatever vector unit the processor has.
+Nothing here checks bounds, and the last axis of every array must be contiguous.
+"""
+
+import operator
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import binding, ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, overload, register_model
+
+from retina_cli import __version__
+from retina_cli.core.cache import cache_folder
+
+NARROW = 16
+LANES = 64
+# Workers of Dask and SLURM say how many cores are theirs through OpenMP's variable.
+if os.environ.get("OMP_NUM_THREADS", "").isdigit():
+    numba.set_num_threads(
+        max(1, min(int(os.environ["OMP_NUM_THREADS"]), numba.config.NUMBA_NUM_THREADS))
+    )
+
+FLOAT, INT = ir.FloatType(), ir.IntType(32)
+
+
+# A kernel is called by other compiled code only, and cannot allocate. In return its array views
+# cost no reference counting. One that returns a view must be inlined.
+kernel: Any = numba.njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
+inlined: Any = numba.njit(inline="always")
+
+
+def threaded(function: Callable[..., Any]) -> Any:
+    """An entry point with a `prange` loop. It is compiled on first use, and kept in our cache."""
+    users_folder = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(cache_folder(f"kernels-{__version__}"))
+    try:
+        return numba.njit(cache=True, nogil=True, parallel=True, error_model="numpy")(function)
+    finally:
+        numba.config.CACHE_DIR = users_folder
+
+
+class Lanes(types.Type):
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(f"Lanes({width})")
+
+
+@register_model(Lanes)
+class LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, ir.VectorType(FLOAT, lanes.width))
+
+
+def _address(context: Any, builder: Any, kind: Any, value: Any, index: Any, width: int = 0) -> Any:
+    array = context.make_array(kind)(context, builder, value)
+    pointer = cgutils.get_item_pointer(context, builder, kind, array, index)
+    return builder.bitcast(pointer, ir.VectorType(FLOAT, width).as_pointer()) if width else pointer
+
+
+def _indices(context: Any, builder: Any, kind: Any, value: Any) -> list[Any]:
+    items = zip(cgutils.unpack_tuple(builder, value), kind, strict=True)
+    return [context.cast(builder, item, item_kind, types.intp) for item, item_kind in items]
+
+
+def _broadcast(builder: Any, scalar: Any, width: int) -> Any:
+    empty = ir.Constant(ir.VectorType(FLOAT, width), ir.Undefined)
+    first = builder.insert_element(empty, scalar, INT(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(INT, width), None))
+
+
+def _as_vectors(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    width = signature.return_type.width
+    return [
+        value
+        if isinstance(kind, Lanes)
+        else _broadcast(builder, context.cast(builder, value, kind, types.float32), width)
+        for kind, value in zip(signature.args, values, strict=True)
+    ]
+
+
+def _call(builder: Any, name: str, *vectors: Any) -> Any:
+    kind = vectors[0].type
+    function = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(kind, [kind] * len(vectors)), f"llvm.{name}.v{kind.count}f32"
+    )
+    return builder.call(function, vectors)
+
+
+def _lanewise(emit: Callable[..., Any], *kinds: Any) -> Any:
+    """Type and code for `emit(builder, *vectors)`. Scalar arguments fill every lane."""
+
+    def code(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return emit(builder, *_as_vectors(context, builder, signature, values))
+
+    return next(kind for kind in kinds if isinstance(kind, Lanes))(*kinds), code
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, array: Any, index: Any, width: Any) -> Any:
+    """`width` values of `array`, from the index tuple on."""
+
+    def code(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        place = _indices(context, builder, index, values[1])
+        pointer = _address(context, builder, array, values[0], place, width.literal_value)
+        return builder.load(pointer, align=4)
+
+    return Lanes(width.literal_value)(array, index, width), code
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    def code(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        place = _indices(context, builder, index, values[1])
+        pointer = _address(context, builder, array, values[0], place, lanes.width)
+        builder.store(values[2], pointer, align=4)
+
+    return types.void(array, index, lanes), code
+
+
+@intrinsic
+def if_greater(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    """In each lane, `then if left > right else otherwise`."""
+
+    def emit(builder: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", a, b), yes, no)
+
+    return _lanewise(emit, left, right, then, otherwise)
+
+
+@intrinsic
+def magnitude(_: Any, lanes: Any) -> Any:
+    return _lanewise(lambda builder, vector: _call(builder, "fabs", vector), lanes)
+
+
+@intrinsic
+def _nearest(_: Any, lanes: Any) -> Any:
+    return _lanewise(lambda builder, vector: _call(builder, "rint", vector), lanes)
+
+
+@intrinsic
+def _power_of_two(_: Any, whole: Any) -> Any:
+    def emit(builder: Any, vector: Any) -> Any:
+        integers = ir.VectorType(INT, whole.width)
+        exponent = builder.add(builder.fptosi(vector, integers), integers([127] * whole.width))
+        return builder.bitcast(builder.shl(exponent, integers([23] * whole.width)), vector.type)
+
+    return _lanewise(emit, whole)
+
+
+def _define_operator(symbol: Any, instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        def emit(builder: Any, a: Any, b: Any) -> Any:
+            return getattr(builder, instruction)(a, b, flags=["contract"])
+
+        return _lanewise(emit, left, right)
+
+    @overload(symbol)
+    def choose(left, right):  # type: ignore[no-untyped-def]  # numba compares the two signatures
+        if isinstance(left, Lanes) or isinstance(right, Lanes):
+            return lambda left, right: apply(left, right)
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+
+
+@inlined
+def elu(x: Any) -> Any:
+    """x where it is positive and exp(x) - 1 elsewhere, to float32 rounding."""
+    bounded = if_greater(x, -80.0, x, -80.0)
+    halvings = _nearest(bounded * 1.4426950408889634)
+    r = bounded - halvings * 0.6931471805599453
+    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
+    return if_greater(0.0, x, series * _power_of_two(halvings) - 1, x)
+
+
+def _tile(rows: int, width: int) -> Any:
+    """A product's `rows` by `width` tile at (row, column), summed in registers."""
+
+    @intrinsic
+    def tile(_: Any, a: Any, b: Any, out: Any, row: Any, column: Any, add: Any) -> Any:
+        def code(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            left, right, result, top, first, accumulate = values
+            shape = context.make_array(a)(context, builder, left).shape
+            height, depth = cgutils.unpack_tuple(builder, shape)
+            # Rows past the end repeat the last one, which saves a second shape of tile.
+            last = builder.sub(height, height.type(1))
+            places = [builder.add(top, top.type(offset)) for offset in range(rows)]
+            places = [builder.select(builder.icmp_signed("<", i, last), i, last) for i in places]
+            targets = [_address(context, builder, out, result, [i, first], width) for i in places]
+            zero = ir.Constant(ir.VectorType(FLOAT, width), None)
+            sums = [cgutils.alloca_once_value(builder, zero) for _ in places]
+            with builder.if_then(accumulate):
+                for target, total in zip(targets, sums, strict=True):
+                    builder.store(builder.load(target, align=4), total)
+            with cgutils.for_range(builder, depth) as loop:
+                source = _address(context, builder, b, right, [loop.index, first], width)
+                vector = builder.load(source, align=4)
+                for i, total in zip(places, sums, strict=True):
+                    scalar = builder.load(_address(context, builder, a, left, [i, loop.index]))
+                    factor = _broadcast(builder, scalar, width)
+                    builder.store(
+                        _call(builder, "fmuladd", factor, vector, builder.load(total)), total
+                    )
+            for target, total in zip(targets, sums, strict=True):
+                builder.store(builder.load(total), target, align=4)
+
+        return types.void(a, b, out, types.intp, types.intp, types.boolean), code
+
+    return tile
+
+
+# A tile must fit the registers: 32 of 16 floats with AVX-512, and a quarter of that elsewhere.
+_ROOMY = bool(binding.get_host_cpu_features().get("avx512f"))
+_WIDE, _WIDE_ROWS, _NARROW_ROWS = (LANES, 4, 8) if _ROOMY else (NARROW, 4, 4)
+_wide_tile, _narrow_tile = _tile(_WIDE_ROWS, _WIDE), _tile(_NARROW_ROWS, NARROW)
+
+
+@kernel
+def product(a: np.ndarray, b: np.ndarray, out: np.ndarray, add: bool) -> None:
+    """`out = a @ b`, or `out += a @ b`. `out`'s width is a multiple of 16; `a` may be any view."""
+    wide = out.shape[1] // _WIDE * _WIDE
+    for column in range(0, wide, _WIDE):
+        for row in range(0, len(a), _WIDE_ROWS):
+            _wide_tile(a, b, out, row, column, add)
+    for column in range(wide, out.shape[1], NARROW):
+        for row in range(0, len(a), _NARROW_ROWS):
+            _narrow_tile(a, b, out, row, column, add)
+
+
+@intrinsic
+def matrix(_: Any, array: Any, start: Any, shape: Any, steps: Any) -> Any:
+    """A view of contiguous float32 `array` whose [i, j] is flat[start + i * steps[0] + j * steps[1]]."""
+    view = types.Array(types.float32, 2, "A")
+
+    def code(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source = context.make_array(array)(context, builder, values[0])
+        result = context.make_array(view)(context, builder)
+        context.populate_array(
+            result,
+            data=builder.gep(source.data, [values[1]]),
+            shape=_indices(context, builder, shape, values[2]),
+            strides=[
+                builder.mul(step, source.itemsize)
+                for step in _indices(context, builder, steps, values[3])
+            ],
+            itemsize=source.itemsize,
+            meminfo=None,
+        )
+        return result._getvalue()
+
+    return view(array, types.intp, shape, steps), code
+
+
+def scratch(*shape: int) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = int(np.prod(shape))
+    memory = np.zeros(size + NARROW, np.float32)
+    start = -memory.ctypes.data % 64 // 4
+    return memory[start : start + size].reshape(shape)
+
+
+def thread_count(tasks: int) -> int:
+    return max(1, min(numba.get_num_threads(), tasks))

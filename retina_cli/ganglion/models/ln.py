@@ -1,0 +1,71 @@
+"""The linear-nonlinear Poisson model, the field's baseline."""
+
+import math
+from typing import TYPE_CHECKING, Any, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional
+
+from retina_cli.ganglion.models.base import CellModel, CellOptions, Shape
+
+if TYPE_CHECKING:
+    from retina_cli.ganglion.survey import Fields
+
+
+class LinearNonlinear(CellModel):
+    """Each cell has a spatial filter near its centre, a temporal filter, and a fixed link."""
+
+    class Options(CellOptions):
+        epochs: int | None = 30
+        steps: int | None = 1000
+        batch_size: int = Field(1024, ge=2, le=1 << 16)
+        run: int = Field(128, ge=1, le=4096)
+        lr: float = Field(4e-3, gt=0)
+        link: Literal["softplus", "exp"] = "softplus"
+        ridge: float = Field(50.0, ge=0)
+        """The precision of a Gaussian prior on each weight of the space-time filter."""
+        reach: float = Field(4.0, gt=0)
+        """The spatial filter's radius, in units of the receptive field's size."""
+
+    needs_fields = True
+    usual_work = 6e9
+    stretch = 256
+
+    def __init__(self, shape: Shape, options: Any) -> None:
+        super().__init__(shape, options)
+        self.core = None
+        centres, sizes = torch.tensor(shape.centres), torch.tensor(shape.sizes)
+        pixels = torch.cartesian_prod(torch.arange(shape.height), torch.arange(shape.width))
+        near = torch.cdist(centres.float(), pixels.float()) <= options.reach * sizes[:, None]
+        self.near = nn.Buffer(near.float(), persistent=False)
+        self.spatial = nn.Parameter(torch.zeros(near.shape))
+        self.temporal = nn.Parameter(torch.zeros(shape.cells, self.history))
+        self.bias = nn.Parameter(torch.zeros(shape.cells))
+        self.gain = nn.Parameter(torch.zeros(shape.cells), requires_grad=options.link == "softplus")
+
+    def _drive(self, clips: Tensor) -> Tensor:
+        traces = self.normalised(clips.flatten(2)) @ (self.spatial * self.near).T
+        # As an image one pixel high with channels last, which PyTorch convolves far faster.
+        image = traces[:, None].permute(0, 3, 1, 2)
+        return functional.conv2d(image, self.temporal[:, None, None], self.bias, groups=len(self.bias))[:, :, 0].mT
+
+    def scaled(self, clips: Tensor) -> Tensor:
+        drive = self._drive(clips)
+        if self.options.link == "exp":
+            return drive.clamp(max=20).exp()
+        return functional.softplus(2 * drive - 2) * (self.gain + math.log(4)).exp()
+
+    def penalty(self) -> Tensor:
+        squares = (self.spatial * self.near).square().sum(dim=1) * self.temporal.square().sum(dim=1)
+        return self.options.ridge / 2 * squares.sum() / self.spikes
+
+    @torch.no_grad()
+    def start_from(self, fields: "Fields", clips: Tensor) -> None:
+        self.spatial.copy_(torch.from_numpy(fields.maps).flatten(1).to(clips.device) * self.near / 2)
+        self.temporal.copy_(torch.from_numpy(fields.courses))
+        # A natural movie drives a filter far harder than noise does.
+        shrink = (2 * self._drive(clips).flatten(0, 1).std(dim=0).nan_to_num(1)).clamp(min=1).sqrt()
+        self.spatial /= shrink[:, None]
+        self.temporal /= shrink[:, None]
