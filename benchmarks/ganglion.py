@@ -58,7 +58,11 @@ def main(cells: int = 9, height: int = 50, width: int = 50) -> None:
             ours, plain = build(name, recording, True), build(name, recording, False)
             steps = [(training_step(model, recording), BATCH) for model in (ours, plain)]
             race(f"train {name}", steps[0], plain_PyTorch=steps[1])
-            race(f"predict {name}", prediction(ours, recording, 4096), plain_PyTorch=prediction(plain, recording, 512))
+            race(
+                f"predict {name}",
+                prediction(ours, recording, 4096),
+                plain_PyTorch=prediction(plain, recording, 512),
+            )
 
 
 if __name__ == "__main__":

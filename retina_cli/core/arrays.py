@@ -1,5 +1,6 @@
 """Users' arrays in .npy, .npz, HDF5 and MAT files, opened without loading them whole."""
 
+import mmap
 import shutil
 import tempfile
 import zipfile
@@ -12,7 +13,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from retina_cli.core.cache import cache_folder
-from retina_cli.core.errors import RetinaError, listing, reading
+from retina_cli.core.errors import RetinaError, UsageError, listing, reading
+from retina_cli.core.files import output_file
 
 NPY_HEADER_BYTES = 128
 
@@ -55,9 +57,8 @@ class LazyArray:
 
 def _release_pages(array: Any) -> None:
     """Keep what has been read from a mapped file out of this process's memory."""
-    import mmap
-
-    array._mmap.madvise(mmap.MADV_DONTNEED)
+    if array.mode == "r":
+        array._mmap.madvise(mmap.MADV_DONTNEED)
 
 
 def split_key(source: str | Path) -> tuple[Path, str | None]:
@@ -155,7 +156,11 @@ def npy_writer(path: Path) -> Iterator[NpyWriter]:
         np.lib.format.write_array_header_1_0(file, header)
 
 
-def save_blocks(path: Path, blocks: Iterable[np.ndarray]) -> None:
-    with npy_writer(path) as writer:
+def save_blocks(path: Path, blocks: Iterable[np.ndarray], force: bool = False) -> Path:
+    """Stream blocks of rows into a .npy file."""
+    if path.suffix.lower() != ".npy":
+        raise UsageError(f"{path} must end in .npy.")
+    with output_file(path, force) as draft, npy_writer(draft) as writer:
         for block in blocks:
             writer.append(block)
+    return path

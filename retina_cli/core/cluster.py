@@ -20,12 +20,16 @@ _one_task_at_a_time = threading.Lock()
 
 
 def run_tasks(
-    tasks: Iterable[Callable[[], Result]], scheduler: str | None, folder: Path, backlog: int = 1
+    tasks: Iterable[Callable[[], Result]],
+    scheduler: str | None,
+    folder: Path,
+    backlog: int = 1,
+    when_killed: Callable[[Any], Result] | None = None,
 ) -> Iterator[Result]:
     """Yield each task's result as it ends. Workers must see `folder`, where tasks write.
 
     Tasks are drawn only as workers become free, `backlog` for each, so a task may depend on the
-    results before it.
+    results before it. `when_killed` gives the result for a task that kills its workers.
     """
     if scheduler is None:
         yield from (task() for task in tasks)
@@ -34,17 +38,23 @@ def run_tasks(
         from distributed import KilledWorker, as_completed
 
         tasks, running, checked = iter(tasks), as_completed(), set[str]()
+        submitted = {}
         while True:
             workers = set(client.nthreads())
             _check_shared(client, workers - checked, folder.absolute())
             checked |= workers
             for task in islice(tasks, max(0, backlog * max(1, len(workers)) - running.count())):
-                running.add(client.submit(_alone, task, pure=False))
+                running.add(future := client.submit(_alone, task, pure=False))
+                submitted[future.key] = task
             if running.is_empty():
                 return
+            task = submitted.pop((future := next(running)).key)
             try:
-                yield next(running).result()
+                yield future.result()
             except KilledWorker:
+                if when_killed:
+                    yield when_killed(task)
+                    continue
                 raise RetinaError(
                     "A task keeps killing its workers, most likely for memory. "
                     "Give them more, and repeat the command to resume."

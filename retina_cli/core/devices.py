@@ -30,7 +30,9 @@ def choose_device(name: str = "auto") -> str:
     if torch.cuda.is_available():
         return "cuda"
     if name == "cuda":
-        raise RetinaError("PyTorch finds no CUDA GPU here. Use --device cpu, or a CUDA build of it.")
+        raise RetinaError(
+            "PyTorch finds no CUDA GPU here. Use --device cpu, or a CUDA build of it."
+        )
     return "cpu"
 
 

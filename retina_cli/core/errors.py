@@ -18,6 +18,10 @@ class UsageError(RetinaError):
     exit_code = 2
 
 
+class Unavailable(RetinaError):
+    """The request is sound, but the disk or the output is taken. A repeat may succeed."""
+
+
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
     """The message for a name that is not among `known`, with the nearest one that is."""
     names = {candidate.lower(): candidate for candidate in known}

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from retina_cli.core.cache import cache_folder
-from retina_cli.core.errors import RetinaError
+from retina_cli.core.errors import RetinaError, Unavailable
 
 
 @contextmanager
@@ -22,7 +22,7 @@ def locked(path: Path, output: Path) -> Iterator[None]:
         except (BlockingIOError, FileNotFoundError):
             ours = False
         if not ours:
-            raise RetinaError(f"Another command is writing {output}. Wait, or use another -o.")
+            raise Unavailable(f"Another command is writing {output}. Wait, or use another -o.")
         yield
     finally:
         os.close(descriptor)

@@ -68,7 +68,9 @@ def execute(
             writer.writeheader()
             writer.writerows(state.history)
         draft.facts = plan.facts | {
-            "params": sum(weight.numel() for weight in job.model.parameters() if weight.requires_grad),
+            "params": sum(
+                weight.numel() for weight in job.model.parameters() if weight.requires_grad
+            ),
             "status": state.status,
             "device": device,
             "train_seconds": round(state.seconds, 2),

@@ -5,13 +5,15 @@ from pathlib import Path
 
 import psutil
 
-from retina_cli.core.errors import RetinaError
+from retina_cli.core.errors import RetinaError, Unavailable
 
 
 def require_disk(path: Path, size: float, advice: str) -> None:
-    folder = next(parent for parent in (path.absolute(), *path.absolute().parents) if parent.exists())
+    folder = next(
+        parent for parent in (path.absolute(), *path.absolute().parents) if parent.exists()
+    )
     if size > (free := shutil.disk_usage(folder).free):
-        raise RetinaError(
+        raise Unavailable(
             f"This needs {size / 1e9:,.2f} GB of disk, and {free / 1e9:,.2f} GB is free. {advice}"
         )
 

@@ -31,7 +31,9 @@ FLOAT, INT = ir.FloatType(), ir.IntType(32)
 
 # A kernel is called by other compiled code only, and cannot allocate. In return its array views
 # cost no reference counting. One that returns a view must be inlined.
-kernel: Any = numba.njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
+kernel: Any = numba.njit(
+    _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy"
+)
 inlined: Any = numba.njit(inline="always")
 
 
@@ -87,7 +89,9 @@ def _as_vectors(context: Any, builder: Any, signature: Any, values: Any) -> list
 def _call(builder: Any, name: str, *vectors: Any) -> Any:
     kind = vectors[0].type
     function = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(kind, [kind] * len(vectors)), f"llvm.{name}.v{kind.count}f32"
+        builder.module,
+        ir.FunctionType(kind, [kind] * len(vectors)),
+        f"llvm.{name}.v{kind.count}f32",
     )
     return builder.call(function, vectors)
 

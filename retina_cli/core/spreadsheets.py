@@ -36,7 +36,9 @@ class Sheet:
         has_comma = texts.str.contains(",", regex=False)
         if has_comma.any():
             self._refuse(
-                column, texts.str.contains(".", regex=False), "has a point, where others have commas"
+                column,
+                texts.str.contains(".", regex=False),
+                "has a point, where others have commas",
             )
             if texts[has_comma].str.fullmatch(TWO_READINGS).all():
                 self._refuse(column, has_comma, "may hold a decimal or a thousands comma")

@@ -24,7 +24,11 @@ def durations(action: Callable[[], object], repeats: int, device: str = "cpu") -
 
 
 def time_model(
-    model: Callable[[np.ndarray], object], bulk: np.ndarray, items: int, single: np.ndarray, device: str
+    model: Callable[[np.ndarray], object],
+    bulk: np.ndarray,
+    items: int,
+    single: np.ndarray,
+    device: str,
 ) -> Record:
     seconds = float(np.median(durations(lambda: model(bulk), BULK_REPEATS, device)))
     latencies = 1000 * durations(lambda: model(single), SINGLE_REPEATS, device)

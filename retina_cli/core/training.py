@@ -59,7 +59,13 @@ def merit(scores: dict[str, float]) -> float:
     return scores["val_r"] if "val_r" in scores else -scores["val_loss"]
 
 
-def fit(job: Job, schedule: Schedule, checkpoint: Path, on_epoch: EpochHook | None = None, quiet: bool = False) -> State:
+def fit(
+    job: Job,
+    schedule: Schedule,
+    checkpoint: Path,
+    on_epoch: EpochHook | None = None,
+    quiet: bool = False,
+) -> State:
     """Train, or resume from `checkpoint`. Training stops early if `on_epoch` returns True."""
     reuse_freed_memory()
     return _Loop(job, schedule, checkpoint, quiet).run(on_epoch)
@@ -147,7 +153,10 @@ class _Loop:
             scores = {"train_loss": sum(state.losses) / len(state.losses)} | scores
         row |= scores | {"seconds": time.monotonic() - self.started}
         if not self.quiet:
-            log(f"Epoch {epoch}: " + ", ".join(f"{name} {value:.4g}" for name, value in scores.items()))
+            log(
+                f"Epoch {epoch}: "
+                + ", ".join(f"{name} {value:.4g}" for name, value in scores.items())
+            )
         if all(merit(row) > merit(earlier) for earlier in state.history):
             state.best, state.best_epoch = weights_of(job.model), epoch
         state.history.append(row)

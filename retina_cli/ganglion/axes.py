@@ -37,9 +37,13 @@ class Arranged:
 
 def movie_readings(movie: LazyArray) -> list[Arranged]:
     if movie.ndim not in MOVIE_ORDERS:
-        raise RetinaError(f"{movie.name} has shape {movie.shape}. A movie is (T, H, W), or (trials, T, H, W).")
+        raise RetinaError(
+            f"{movie.name} has shape {movie.shape}. A movie is (T, H, W), or (trials, T, H, W)."
+        )
     if movie.ndim == 4 and movie.shape[-1] == 3 and movie.shape[0] > max(movie.shape[1:]):
-        raise RetinaError(f"{movie.name} has shape {movie.shape}, like a colour movie. Make it grey.")
+        raise RetinaError(
+            f"{movie.name} has shape {movie.shape}, like a colour movie. Make it grey."
+        )
     return [Arranged(movie, order) for order in MOVIE_ORDERS[movie.ndim]]
 
 
@@ -57,7 +61,9 @@ def arrange(
         orders += ("nt",)
     fitting = [
         (frames, spikes)
-        for frames, spikes in product(movie_readings(movie), [Arranged(response, order) for order in orders])
+        for frames, spikes in product(
+            movie_readings(movie), [Arranged(response, order) for order in orders]
+        )
         if abs(frames.size("t") - spikes.size("t")) <= 1
         and (frames.size("n") == spikes.size("n") or (cells and frames.size("n") == 1))
         and cells in (None, spikes.size("c"))
@@ -66,11 +72,22 @@ def arrange(
     fitting = [pair for pair in fitting if pair[0].order == fitting[0][0].order]
     if cell_axis and (len(fitting) > 1 or not cells):
         place = CELL_AXES[cell_axis]
-        fitting = [pair for pair in fitting if "c" not in pair[1].order or pair[1].order[place] == "c"]
+        fitting = [
+            pair for pair in fitting if "c" not in pair[1].order or pair[1].order[place] == "c"
+        ]
     shapes = f"{movie.name} has shape {movie.shape} and {response.name} has {response.shape}"
     if not fitting:
         expected = f", and {cells} cells as in training" if cells else ""
-        raise RetinaError(f"{shapes}. They need the same length in time, to one bin, and the same trials{expected}.")
-    if len({tuple(axis for axis in spikes.order if spikes.size(axis) > 1) for _, spikes in fitting}) > 1:
-        raise RetinaError(f"{shapes}, so the axis order is ambiguous. Pass --cell-axis first, middle or last.")
+        raise RetinaError(
+            f"{shapes}. They need the same length in time, to one bin, and the same trials{expected}."
+        )
+    if (
+        len(
+            {tuple(axis for axis in spikes.order if spikes.size(axis) > 1) for _, spikes in fitting}
+        )
+        > 1
+    ):
+        raise RetinaError(
+            f"{shapes}, so the axis order is ambiguous. Pass --cell-axis first, middle or last."
+        )
     return fitting[0]

@@ -12,7 +12,13 @@ from retina_cli.core.errors import RetinaError, UsageError
 from retina_cli.ganglion.axes import Arranged, movie_readings
 from retina_cli.ganglion.importing import Source, add_repeats, check_same_frames, fingerprints
 from retina_cli.ganglion.recordings import Material, Trial, write_recording
-from retina_cli.ganglion.spike_files import Clock, Spikes, phy_sample_rate, read_frame_times, read_spikes
+from retina_cli.ganglion.spike_files import (
+    Clock,
+    Spikes,
+    phy_sample_rate,
+    read_frame_times,
+    read_spikes,
+)
 
 # A wait of this many frames is a pause, and ends a trial. A shorter one is a dropped frame.
 PAUSE = 4.5
@@ -51,7 +57,11 @@ def import_spikes(
         pauses = np.flatnonzero(np.diff(times) > PAUSE * period) + 1
         for start, stop in pairwise([0, *pauses.tolist(), len(times)]):
             frames = partial(_shifted, movie, trial, start)
-            material.training.append(Trial(stop - start, frames, partial(_count, trains, _edges(times[start:stop], period))))
+            material.training.append(
+                Trial(
+                    stop - start, frames, partial(_count, trains, _edges(times[start:stop], period))
+                )
+            )
     shown = list(onsets)
     if test_stimulus and test_frame_times:
         clip, repeats = _timed_movie(test_stimulus, test_frame_times, frame_clock, repeated=True)
@@ -64,15 +74,25 @@ def import_spikes(
         shown += list(repeats)
     everything = np.sort(np.concatenate(shown))
     if (np.diff(everything) < period / 100).any():
-        raise RetinaError("Two frames have the same time. Trials and test repeats need one shared clock.")
+        raise RetinaError(
+            "Two frames have the same time. Trials and test repeats need one shared clock."
+        )
     if not allow_outside:
         _check_clocks(trains, everything, period)
-    content = hashlib.sha256(b"".join([repr(list(trains)).encode(), *(part.tobytes() for part in (*trains.values(), *shown))]))
+    content = hashlib.sha256(
+        b"".join(
+            [repr(list(trains)).encode(), *(part.tobytes() for part in (*trains.values(), *shown))]
+        )
+    )
     settings = fingerprints(stimulus=stimulus, test_stimulus=test_stimulus)
-    return write_recording(output, settings | {"times": content.hexdigest()[:16]}, lambda: material, force)
+    return write_recording(
+        output, settings | {"times": content.hexdigest()[:16]}, lambda: material, force
+    )
 
 
-def _timed_movie(stimulus: Source, source: Source, clock: Clock, repeated: bool) -> tuple[Arranged, np.ndarray]:
+def _timed_movie(
+    stimulus: Source, source: Source, clock: Clock, repeated: bool
+) -> tuple[Arranged, np.ndarray]:
     """The movie, and its onsets as (trials or repeats, T). A closing time after each is dropped."""
     times, movie = np.squeeze(read_frame_times(Path(source), clock)), open_array(stimulus)
     for reading in movie_readings(movie):
@@ -81,7 +101,9 @@ def _timed_movie(stimulus: Source, source: Source, clock: Clock, repeated: bool)
             fits = reading.size("n") == (1 if repeated else rows)
             if fits and not rest and times.shape in ((times.size,), (rows, length)):
                 return reading, times.reshape(rows, length)[:, : reading.size("t")]
-    raise RetinaError(f"{source} holds {times.size:,} times, and {movie.name} has shape {movie.shape}. Give one time for each frame shown.")
+    raise RetinaError(
+        f"{source} holds {times.size:,} times, and {movie.name} has shape {movie.shape}. Give one time for each frame shown."
+    )
 
 
 def _period(onsets: np.ndarray, source: Source, frame_rate: float | None) -> float:
@@ -92,7 +114,9 @@ def _period(onsets: np.ndarray, source: Source, frame_rate: float | None) -> flo
     low, high = (0.95 * frame_rate, 1.05 * frame_rate) if frame_rate else PLAUSIBLE_RATES
     if not low <= 1 / period <= high:
         expected = f", not {frame_rate:.4g}" if frame_rate else ""
-        raise RetinaError(f"{source} gives {1 / period:.4g} frames a second{expected}. Check --frame-unit.")
+        raise RetinaError(
+            f"{source} gives {1 / period:.4g} frames a second{expected}. Check --frame-unit."
+        )
     return period
 
 

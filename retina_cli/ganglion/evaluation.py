@@ -35,7 +35,9 @@ class Exam:
     skip: int
 
     @classmethod
-    def for_runs(cls, runs: Sequence[Run], data: Path | None, device: str, split: str = "test") -> list["Exam"]:
+    def for_runs(
+        cls, runs: Sequence[Run], data: Path | None, device: str, split: str = "test"
+    ) -> list["Exam"]:
         """Models on the same recording are scored on the same frames, whatever their history."""
         if split not in SPLITS:
             raise UsageError(unknown("split", split, SPLITS))
@@ -44,17 +46,29 @@ class Exam:
         exams = []
         for model, recording in zip(models, recordings, strict=True):
             trained_here = model.run.settings["data"] == recording.store.identity
-            if split == "val" and trained_here and model.run.settings["split"] != recording.split_identity:
-                raise RetinaError(f"{recording.path} was split anew after {model.run.path} was trained on it.")
+            if (
+                split == "val"
+                and trained_here
+                and model.run.settings["split"] != recording.split_identity
+            ):
+                raise RetinaError(
+                    f"{recording.path} was split anew after {model.run.path} was trained on it."
+                )
             ranges = recording.splits[split]
-            skip = max(m.history for m, r in zip(models, recordings, strict=True) if r.store.identity == recording.store.identity)
+            skip = max(
+                m.history
+                for m, r in zip(models, recordings, strict=True)
+                if r.store.identity == recording.store.identity
+            )
             if max((stop - start for start, stop in ranges), default=0) > 2 * DEFAULT_HISTORY:
                 skip = max(skip, DEFAULT_HISTORY)
             exams.append(cls(model, recording, split, usable(ranges, skip, split), skip))
         return exams
 
     def heading(self) -> Record:
-        return self.model.run.record(self.recording.name) | ({"split": "val"} if self.split == "val" else {})
+        return self.model.run.record(self.recording.name) | (
+            {"split": "val"} if self.split == "val" else {}
+        )
 
     def recorded(self) -> np.ndarray:
         return responses_over(self.recording, self.ranges, self.skip)
@@ -79,7 +93,13 @@ class _Noisy:
     seed, so a frame looks the same in every window and to every model."""
 
     def __init__(self, movie: Rows, model: TrainedModel, sigma: float, seed: int) -> None:
-        self.movie, self.shape, self.model, self.sigma, self.seed = movie, movie.shape, model, sigma, seed
+        self.movie, self.shape, self.model, self.sigma, self.seed = (
+            movie,
+            movie.shape,
+            model,
+            sigma,
+            seed,
+        )
 
     def __len__(self) -> int:
         return len(self.movie)
@@ -89,19 +109,33 @@ class _Noisy:
         if not self.sigma:
             return frames
         seeds = ([self.seed, self.movie.start + at] for at in range(rows.start, rows.stop))
-        noise = np.stack([np.random.default_rng(seed).standard_normal(self.shape[1:], np.float32) for seed in seeds])
+        noise = np.stack(
+            [
+                np.random.default_rng(seed).standard_normal(self.shape[1:], np.float32)
+                for seed in seeds
+            ]
+        )
         frames = frames * np.float32(self.model.pixel_factor(frames))
         return np.clip(frames + noise * (self.sigma / 255 * (white - black)), black, white)
 
 
 def evaluate(
-    runs: Sequence[Run], *, data: Path | None = None, split: str = "test", per_cell: bool = False, device: str = "auto"
+    runs: Sequence[Run],
+    *,
+    data: Path | None = None,
+    split: str = "test",
+    per_cell: bool = False,
+    device: str = "auto",
 ) -> Iterator[Record]:
     for exam in Exam.for_runs(runs, data, device, split):
         scores = exam.scores()
         if per_cell:
             for index, cell in enumerate(exam.recording.cells):
-                yield exam.heading() | {"cell": cell} | {name: float(values[index]) for name, values in scores.items()}
+                yield (
+                    exam.heading()
+                    | {"cell": cell}
+                    | {name: float(values[index]) for name, values in scores.items()}
+                )
             continue
         record = exam.heading() | {name: mean_over_cells(values) for name, values in scores.items()}
         for name in ("r", "feve", "bits_per_spike"):
@@ -109,10 +143,14 @@ def evaluate(
                 record[f"{name}_low"], record[f"{name}_high"] = bootstrap_interval(scores[name])
         facts = exam.model.run.facts
         record |= {"cells": len(scores["r"]), "silent_cells": int(np.isnan(scores["r"]).sum())}
-        yield record | {key: facts[key] for key in ("units", "synthetic", "train_minutes", "train_seconds")}
+        yield record | {
+            key: facts[key] for key in ("units", "synthetic", "train_minutes", "train_seconds")
+        }
 
 
-def compare(runs: Sequence[Run], *, data: Path | None = None, split: str = "test", device: str = "auto") -> Iterator[Record]:
+def compare(
+    runs: Sequence[Run], *, data: Path | None = None, split: str = "test", device: str = "auto"
+) -> Iterator[Record]:
     """The first run less the second, paired cell by cell."""
     from scipy.stats import wilcoxon
 
@@ -138,22 +176,35 @@ def compare(runs: Sequence[Run], *, data: Path | None = None, split: str = "test
             }
 
 
-def robustness(runs: Sequence[Run], *, data: Path | None = None, seed: int = 0, device: str = "auto") -> Iterator[Record]:
+def robustness(
+    runs: Sequence[Run], *, data: Path | None = None, seed: int = 0, device: str = "auto"
+) -> Iterator[Record]:
     for exam in Exam.for_runs(runs, data, device):
         clean: Record = {}
         for sigma in SIGMAS:
             scores = exam.scores(sigma, seed)
             means: Record = {name: mean_over_cells(scores[name]) for name in ("r", "mae")}
             clean = clean or means
-            changes = {f"{name}_change": (means[name] - old) / abs(old) if old else None for name, old in clean.items()}
+            changes = {
+                f"{name}_change": (means[name] - old) / abs(old) if old else None
+                for name, old in clean.items()
+            }
             yield exam.heading() | {"sigma": sigma} | means | changes
 
 
-def timing(runs: Sequence[Run], *, data: Path | None = None, device: str = "auto") -> Iterator[Record]:
+def timing(
+    runs: Sequence[Run], *, data: Path | None = None, device: str = "auto"
+) -> Iterator[Record]:
     for exam in Exam.for_runs(runs, data, device):
         model, (start, stop) = exam.model, exam.ranges[0]
         movie = exam.recording.frames[start : min(stop, start + MOST_TIMED_FRAMES)]
-        speed = time_model(model.predict, movie, len(movie) - model.history, movie[: model.history + 1], model.device)
+        speed = time_model(
+            model.predict,
+            movie,
+            len(movie) - model.history,
+            movie[: model.history + 1],
+            model.device,
+        )
         yield exam.heading() | speed | stream_latency(model, movie)
 
 
@@ -162,4 +213,7 @@ def stream_latency(model: TrainedModel, movie: np.ndarray) -> Record:
 
     stream, frames = model.stream(), cycle(movie)
     milliseconds = 1000 * durations(lambda: stream(next(frames)), STREAMED_FRAMES, model.device)
-    return {"stream_median_ms": float(np.median(milliseconds)), "stream_p99_ms": float(np.percentile(milliseconds, 99))}
+    return {
+        "stream_median_ms": float(np.median(milliseconds)),
+        "stream_p99_ms": float(np.percentile(milliseconds, 99)),
+    }

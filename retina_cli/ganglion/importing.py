@@ -31,10 +31,15 @@ def import_recording(
     force: bool = False,
 ) -> Path:
     """Each source is FILE or FILE:KEY. Whole-numbered responses are counts unless `units` says."""
-    material = read_material(stimulus, response, frame_rate, test_stimulus, test_response, units, cell_axis)
+    material = read_material(
+        stimulus, response, frame_rate, test_stimulus, test_response, units, cell_axis
+    )
     settings = {"frame_rate": frame_rate, "units": material.units, "cell_axis": cell_axis}
     settings |= fingerprints(
-        stimulus=stimulus, response=response, test_stimulus=test_stimulus, test_response=test_response
+        stimulus=stimulus,
+        response=response,
+        test_stimulus=test_stimulus,
+        test_response=test_response,
     )
     return write_recording(output, settings, lambda: material, force)
 
@@ -60,18 +65,25 @@ def read_material(
     whole = _all_whole(training, spikes.size("c"))
     material = Material(training, frame_rate, units or ("counts" if whole else "rates"))
     if test_stimulus and test_response:
-        clip, answers = arrange(open_array(test_stimulus), open_array(test_response), cell_axis, spikes.size("c"))
+        clip, answers = arrange(
+            open_array(test_stimulus), open_array(test_response), cell_axis, spikes.size("c")
+        )
         check_same_frames(movie, clip)
         material.test = _trials(clip, answers)
         if answers.size("n") > clip.size("n"):
             times = slice(0, material.test[0].length)
-            add_repeats(material, (answers.read(repeat, times) for repeat in range(answers.size("n"))))
+            add_repeats(
+                material, (answers.read(repeat, times) for repeat in range(answers.size("n")))
+            )
         _all_whole(material.test, spikes.size("c"))
     return material
 
 
 def check_same_frames(movie: Arranged, clip: Arranged) -> None:
-    ours, theirs = (f"{array.size('h')}x{array.size('w')} {array.array.dtype.kind.replace('u', 'i')}" for array in (movie, clip))
+    ours, theirs = (
+        f"{array.size('h')}x{array.size('w')} {array.array.dtype.kind.replace('u', 'i')}"
+        for array in (movie, clip)
+    )
     if ours != theirs:
         raise RetinaError(
             f"{clip.array.name} has frames of {clip.size('h')}x{clip.size('w')} {clip.array.dtype}, and "
@@ -94,16 +106,25 @@ def fingerprints(**sources: Source | None) -> dict[str, Any]:
             path, key = split_key(source)
             if path not in known:
                 known[path] = checksum(path)
-            described[name] = f"{known[path][0]} bytes, CRC {known[path][1]:08x}" + (f", {key}" if key else "")
+            described[name] = f"{known[path][0]} bytes, CRC {known[path][1]:08x}" + (
+                f", {key}" if key else ""
+            )
     return described
 
 
 def _trials(movie: Arranged, spikes: Arranged) -> list[Trial]:
     length = min(movie.size("t"), spikes.size("t"))
-    return [Trial(length, partial(movie.read, n), partial(spikes.read, n)) for n in range(movie.size("n"))]
+    return [
+        Trial(length, partial(movie.read, n), partial(spikes.read, n))
+        for n in range(movie.size("n"))
+    ]
 
 
 def _all_whole(trials: list[Trial], cells: int) -> bool:
     """Reads every response, so that a bad value is met before the movie is copied."""
-    blocks = (trial.responses(rows) for trial in trials for rows in spans(trial.length, VALUES_AT_ONCE // cells))
+    blocks = (
+        trial.responses(rows)
+        for trial in trials
+        for rows in spans(trial.length, VALUES_AT_ONCE // cells)
+    )
     return sum(np.count_nonzero(block % 1) for block in blocks) == 0

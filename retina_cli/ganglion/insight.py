@@ -8,8 +8,10 @@ from torch import Tensor
 
 from retina_cli.core.arrays import spans
 from retina_cli.core.records import Record
+from retina_cli.core.resources import require_memory
 from retina_cli.ganglion.inference import over_ranges
 from retina_cli.ganglion.recordings import Recording
+from retina_cli.ganglion.survey import measure, spike_triggered_average
 from retina_cli.ganglion.trained import TrainedModel
 from retina_cli.ganglion.windows import spread_sample, usable
 
@@ -68,17 +70,29 @@ def receptive_fields(model: TrainedModel, recording: Recording) -> ReceptiveFiel
     starts = np.concatenate([np.arange(start, stop - history) for start, stop in ranges])
     rates = over_ranges(model.network, recording, ranges, history)
     maps, courses = [], []
-    for cell, chosen in enumerate(rates.topk(min(WINDOWS_PER_CELL, len(rates)), dim=0).indices.T.cpu()):
-        windows = torch.from_numpy(recording.frames.gather(starts[chosen].tolist(), history)).to(model.device)
-        gradient = _gradients(model, windows.float(), torch.full((len(windows),), cell)).mean(dim=0).flip(0)
+    for cell, chosen in enumerate(
+        rates.topk(min(WINDOWS_PER_CELL, len(rates)), dim=0).indices.T.cpu()
+    ):
+        windows = torch.from_numpy(recording.frames.gather(starts[chosen].tolist(), history)).to(
+            model.device
+        )
+        gradient = (
+            _gradients(model, windows.float(), torch.full((len(windows),), cell))
+            .mean(dim=0)
+            .flip(0)
+        )
         left, values, right = torch.linalg.svd(gradient.flatten(1).cpu(), full_matrices=False)
         peak = right[0, right[0].abs().argmax()]
         maps.append((right[0] / peak).view(model.frame_shape) * (values[0] > 0))
         courses.append(left[:, 0] * peak.sign() * (values[0] > 0))
-    return ReceptiveFields(torch.stack(maps).numpy(), torch.stack(courses).numpy(), recording.frame_rate)
+    return ReceptiveFields(
+        torch.stack(maps).numpy(), torch.stack(courses).numpy(), recording.frame_rate
+    )
 
 
-def most_exciting(model: TrainedModel, fields: ReceptiveFields, grey: float, contrast: float) -> np.ndarray:
+def most_exciting(
+    model: TrainedModel, fields: ReceptiveFields, grey: float, contrast: float
+) -> np.ndarray:
     """(cells, lags, H, W): the movies of a fixed contrast, within black and white, that the model
     answers most strongly. Gradient ascent starts at each cell's linear filter."""
     budget = contrast * CONTRAST_BUDGET**0.5
@@ -87,7 +101,9 @@ def most_exciting(model: TrainedModel, fields: ReceptiveFields, grey: float, con
     cells = torch.arange(len(change))
     for step in range(ASCENT_STEPS):
         gradient = _gradients(model, grey + change, cells)
-        change = _with_length(change + _with_length(gradient, budget * (1 - step / ASCENT_STEPS) / 4), budget)
+        change = _with_length(
+            change + _with_length(gradient, budget * (1 - step / ASCENT_STEPS) / 4), budget
+        )
         change = change.clamp(model.black - grey, model.white - grey)
     return (grey + change).flip(1).cpu().numpy()
 
@@ -105,3 +121,22 @@ def _gradients(model: TrainedModel, windows: Tensor, cells: Tensor) -> Tensor:
             rates = model.network(batch)[:, 0].gather(1, cells[rows, None].to(batch.device))
             gradients += torch.autograd.grad(rates.sum(), batch)
     return torch.cat(gradients)
+
+
+def describe_cells(
+    model: TrainedModel, recording: Recording
+) -> tuple[ReceptiveFields, dict[str, np.ndarray]]:
+    """The receptive fields, and every array that `retina fields` saves."""
+    size = len(model.cells) * model.history * int(np.prod(model.frame_shape))
+    require_memory(32 * size, "Import fewer cells or smaller frames, or leave -o out.")
+    fields, ranges = receptive_fields(model, recording), recording.splits["train"]
+    statistics = measure(recording, ranges)
+    return fields, {
+        "cells": np.array(model.cells),
+        "sta": spike_triggered_average(recording, ranges, model.history),
+        "field": fields.maps,
+        "time_course": fields.time_courses,
+        "most_exciting": most_exciting(
+            model, fields, statistics.pixel_mean, statistics.pixel_spread
+        ),
+    }

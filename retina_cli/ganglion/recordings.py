@@ -54,7 +54,9 @@ class Material:
 
 def check_size(frame: Sequence[int], cells: int) -> None:
     if max(frame) > MAX_FRAME_SIDE:
-        raise RetinaError(f"Frames of {frame[0]}x{frame[1]} are past the limit of {MAX_FRAME_SIDE} a side.")
+        raise RetinaError(
+            f"Frames of {frame[0]}x{frame[1]} are past the limit of {MAX_FRAME_SIDE} a side."
+        )
     if cells > MAX_CELLS:
         raise RetinaError(f"{cells:,} cells are past the limit of {MAX_CELLS:,}.")
 
@@ -63,7 +65,9 @@ def write_recording(
     output: Path | str, settings: dict[str, Any], gather: Callable[[], Material], force: bool
 ) -> Path:
     """Write the store chunk by chunk, skipping the chunks that a cut-off command finished."""
-    return write_store(output, "recording", settings, lambda draft: _fill(draft, gather()), force).path
+    return write_store(
+        output, "recording", settings, lambda draft: _fill(draft, gather()), force
+    ).path
 
 
 def _fill(draft: Store, material: Material) -> None:
@@ -78,7 +82,13 @@ def _fill(draft: Store, material: Material) -> None:
     written = sum(file.stat().st_size for file in draft.path.rglob("*") if file.is_file())
     size = borders[-1] * (frame.size * pixel.itemsize + 4 * len(response))
     require_disk(draft.path, size - written, "Use a larger disk, or smaller frames.")
-    _write_rows(draft.path / "responses", [t.responses for t in trials], borders, response.shape, np.dtype("f4"))
+    _write_rows(
+        draft.path / "responses",
+        [t.responses for t in trials],
+        borders,
+        response.shape,
+        np.dtype("f4"),
+    )
     _write_rows(draft.path / "frames", [t.frames for t in trials], borders, frame.shape, pixel)
     small = {"borders": np.array(borders), "repeats": material.repeats, **material.truth}
     for name, array in small.items():
@@ -103,23 +113,34 @@ def _fill(draft: Store, material: Material) -> None:
     }
 
 
-def _write_rows(path: Path, readers: list[Reader], borders: list[int], row: tuple[int, ...], dtype: np.dtype) -> None:
+def _write_rows(
+    path: Path, readers: list[Reader], borders: list[int], row: tuple[int, ...], dtype: np.dtype
+) -> None:
     import zarr
 
     chunk = min(borders[-1], max(1, CHUNK_BYTES // (int(np.prod(row)) * dtype.itemsize)))
-    array = zarr.open_group(path.parent).require_array(
-        path.name,
-        shape=(borders[-1], *row),
-        dtype=dtype,
-        chunks=(chunk, *row),
-        compressors=None,
-    ).with_config({"write_empty_chunks": True})
+    array = (
+        zarr.open_group(path.parent)
+        .require_array(
+            path.name,
+            shape=(borders[-1], *row),
+            dtype=dtype,
+            chunks=(chunk, *row),
+            compressors=None,
+        )
+        .with_config({"write_empty_chunks": True})
+    )
     with progress(f"Writing {path.name}", borders[-1]) as report:
         for index, rows in enumerate(spans(borders[-1], chunk)):
             if not _chunk_file(path, index, len(row)).exists():
                 first, last = np.searchsorted(borders, [rows.start, rows.stop - 1], "right") - 1
                 parts = [
-                    readers[n](slice(max(rows.start, borders[n]) - borders[n], min(rows.stop, borders[n + 1]) - borders[n]))
+                    readers[n](
+                        slice(
+                            max(rows.start, borders[n]) - borders[n],
+                            min(rows.stop, borders[n + 1]) - borders[n],
+                        )
+                    )
                     for n in range(first, last + 1)
                 ]
                 array[rows] = np.concatenate(parts, dtype=dtype, casting="unsafe")
@@ -192,11 +213,18 @@ class Recording:
     def repeats(self) -> np.ndarray | None:
         return self.array("repeats") if self.store.facts["repeats"] else None
 
+    def trials(self) -> list[Rows]:
+        return [
+            self.movie(*trial) for trial in splits.trials_between(self.array("borders").tolist())
+        ]
+
     def movie(self, start: int, stop: int) -> Rows:
         return Rows(self.frames.path, start, stop)
 
 
-def split_recording(path: Path | str, validation: float = splits.DEFAULT_VALIDATION, by: str = "auto") -> Path:
+def split_recording(
+    path: Path | str, validation: float = splits.DEFAULT_VALIDATION, by: str = "auto"
+) -> Path:
     """Divide the frames outside the test split anew between training and validation."""
     Recording(path)
     with locked(Path(path), Path(path)):

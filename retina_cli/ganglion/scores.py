@@ -16,7 +16,9 @@ def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
 
 def correlations(predicted: np.ndarray, recorded: np.ndarray) -> np.ndarray:
     """Pearson's r. A silent cell has none; a flat prediction for an active cell has 0."""
-    a, b = (part - part.mean(axis=-2, keepdims=True, dtype=np.float64) for part in (predicted, recorded))
+    a, b = (
+        part - part.mean(axis=-2, keepdims=True, dtype=np.float64) for part in (predicted, recorded)
+    )
     r = _ratio((a * b).sum(axis=-2), np.sqrt(np.square(a).sum(axis=-2) * np.square(b).sum(axis=-2)))
     r = np.where(np.ptp(predicted, axis=-2) > 0, r, 0.0)
     return np.where(np.ptp(recorded, axis=-2) > 0, r, np.nan)
@@ -37,12 +39,17 @@ def feve(predicted: np.ndarray, repeats: np.ndarray) -> np.ndarray:
 
 def oracle(repeats: np.ndarray) -> np.ndarray:
     """The r of a single repeat with the mean of the others."""
-    return _mean_over_repeats(correlations(repeats.sum(axis=0, dtype=np.float64) - repeats, repeats))
+    return _mean_over_repeats(
+        correlations(repeats.sum(axis=0, dtype=np.float64) - repeats, repeats)
+    )
 
 
 def bits_per_spike(predicted: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The Poisson log-likelihood gained over the constant mean rate, for each spike."""
-    rates, mean = np.maximum(predicted, LOWEST_RATE, dtype=np.float64), counts.mean(axis=0, dtype=np.float64)
+    rates, mean = (
+        np.maximum(predicted, LOWEST_RATE, dtype=np.float64),
+        counts.mean(axis=0, dtype=np.float64),
+    )
     gain = (counts * np.log(rates / np.maximum(mean, 1e-300)) - rates + mean).mean(axis=0)
     return _ratio(gain, mean * np.log(2))
 

@@ -12,7 +12,17 @@ from retina_cli.core.spreadsheets import Sheet, read_sheet
 
 SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6}
 TIME_UNITS = (*SECONDS_IN, "samples")
-TIME_WORDS = ("time", "times", "t", "timestamp", "onset", "spike_time", "spike_times", "frame_time", "frame_times")
+TIME_WORDS = (
+    "time",
+    "times",
+    "t",
+    "timestamp",
+    "onset",
+    "spike_time",
+    "spike_times",
+    "frame_time",
+    "frame_times",
+)
 TIME_HEADERS = {unit: tuple(f"{word}_{unit}" for word in TIME_WORDS) for unit in TIME_UNITS}
 ANY_TIME_HEADER = (*TIME_WORDS, *(name for names in TIME_HEADERS.values() for name in names))
 CELL_HEADERS = ("cell", "unit", "cluster", "neuron", "cell_id", "unit_id", "cluster_id")
@@ -32,7 +42,9 @@ class Clock:
     def seconds(self, times: np.ndarray, source: object, stated: str | None = None) -> np.ndarray:
         """`stated` is the unit that the file itself declares."""
         if not (unit := self.unit or stated):
-            raise UsageError(f"{source} does not say its time unit. Pass {self.option} s, ms, us or samples.")
+            raise UsageError(
+                f"{source} does not say its time unit. Pass {self.option} s, ms, us or samples."
+            )
         if unit not in TIME_UNITS:
             raise UsageError(unknown("time unit", unit, TIME_UNITS))
         if stated not in (None, unit):
@@ -57,7 +69,12 @@ def read_spikes(source: Path, clock: Clock, all_units: bool = False) -> Spikes:
     table = open_array(source)[:]
     if table.ndim == 1:
         return _by_cell(np.zeros(len(table), int), clock.seconds(table, source))
-    if table.ndim != 2 or table.shape[1] != 2 or (table[:, 0] % 1).any() or len(np.unique(table[:, 0])) > len(np.unique(table[:, 1])):
+    if (
+        table.ndim != 2
+        or table.shape[1] != 2
+        or (table[:, 0] % 1).any()
+        or len(np.unique(table[:, 0])) > len(np.unique(table[:, 1]))
+    ):
         raise RetinaError(f"{source} must be (spikes, 2): a whole-numbered cell, then a time.")
     return _by_cell(table[:, 0].astype(np.int64), clock.seconds(table[:, 1], source))
 
@@ -98,7 +115,9 @@ def _by_cell(cells: np.ndarray, times: np.ndarray) -> Spikes:
     trains = np.split(times[np.argsort(owner, kind="stable")], np.cumsum(np.bincount(owner))[:-1])
     spikes = {str(name): np.sort(train) for name, train in zip(names, trains, strict=True)}
     # Cell 2 comes before cell 10.
-    return dict(sorted(spikes.items(), key=lambda item: re.sub(r"\d+", lambda n: n[0].zfill(20), item[0])))
+    return dict(
+        sorted(spikes.items(), key=lambda item: re.sub(r"\d+", lambda n: n[0].zfill(20), item[0]))
+    )
 
 
 def _phy(folder: Path, clock: Clock, all_units: bool) -> Spikes:
@@ -114,7 +133,11 @@ def _phy(folder: Path, clock: Clock, all_units: bool) -> Spikes:
         if path.exists():
             sheet = read_sheet(path, {"id": ("cluster_id", "id")}, {"label": ("group", "kslabel")})
             labels = sheet.cells.get("label", ())
-            good = {name for name, label in zip(sheet.texts("id"), labels, strict=False) if label.lower() == "good"}
+            good = {
+                name
+                for name, label in zip(sheet.texts("id"), labels, strict=False)
+                if label.lower() == "good"
+            }
             if kept := {name: train for name, train in spikes.items() if name in good}:
                 return kept
             break

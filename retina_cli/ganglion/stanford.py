@@ -37,7 +37,11 @@ def download_recording(
     force: bool = False,
 ) -> Path:
     """`source` is the zip, a folder that holds it or its content, or one .h5 file."""
-    for what, value, known in (("recording", name, SESSIONS), ("stimulus", stimulus, STIMULI), ("key", key, KEYS)):
+    for what, value, known in (
+        ("recording", name, SESSIONS),
+        ("stimulus", stimulus, STIMULI),
+        ("key", key, KEYS),
+    ):
         if value not in known:
             raise UsageError(unknown(what, value, known))
     member = f"{SESSIONS[name]}/{stimulus}.h5"
@@ -73,7 +77,9 @@ def _unpacked(archive: Path, member: str) -> Iterator[Path]:
     """No checksum is published, so the zip's own CRC is the check."""
     with tempfile.NamedTemporaryFile(dir=cache_folder("unpacked"), suffix=".h5") as copy:
         with reading(archive, "a whole zip file"), zipfile.ZipFile(archive) as contents:
-            entry = next((item for item in contents.infolist() if item.filename.endswith(member)), None)
+            entry = next(
+                (item for item in contents.infolist() if item.filename.endswith(member)), None
+            )
             if entry is None:
                 raise RetinaError(f"{archive} holds no {member}.")
             require_disk(Path(copy.name), entry.file_size, "Point RETINA_CACHE at a larger disk.")
@@ -104,7 +110,10 @@ def _material(path: Path, key: str) -> Material:
             return material
     test = material.test[0]
     repeats = repeats[:, : test.length]
-    if repeats.shape[1:] != test.responses(slice(0, test.length)).shape or not np.isfinite(repeats).all():
+    if (
+        repeats.shape[1:] != test.responses(slice(0, test.length)).shape
+        or not np.isfinite(repeats).all()
+    ):
         raise RetinaError(f"{path}: test/repeats does not match test/response, or holds NaN.")
     material.repeats = repeats.astype(np.float32)
     return material

@@ -57,7 +57,9 @@ def measure(recording: Recording, ranges: Ranges) -> Statistics:
     )
 
 
-def _centred_pieces(recording: Recording, ranges: Ranges, lags: int, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _centred_pieces(
+    recording: Recording, ranges: Ranges, lags: int, count: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Frames (T, pixels) and responses (T, cells) about their means."""
     statistics = measure(recording, ranges)
     piece = max(8 * lags, PIXELS_PER_PIECE // int(np.prod(recording.frames.shape[1:])))
@@ -112,17 +114,23 @@ def find_fields(recording: Recording, ranges: Ranges, lags: int) -> Fields:
     covariance, power = np.zeros((bumps.shape[1],) * 2), np.zeros(shape)
     for frames, responses in _centred_pieces(recording, ranges, lags, count):
         cross += _correlate(frames, responses, bumps)
-        traces = np.lib.stride_tricks.sliding_window_view(frames[:, :: max(1, frames.shape[1] // 23)], lags, axis=0)
+        traces = np.lib.stride_tricks.sliding_window_view(
+            frames[:, :: max(1, frames.shape[1] // 23)], lags, axis=0
+        )
         filtered = traces[..., ::-1].reshape(-1, lags) @ bumps
         covariance += filtered.T @ filtered
-        changes = (frames[lags // 4 + 1 :: 32] - frames[: -(lags // 4 + 1) : 32]).reshape(-1, *shape)
+        changes = (frames[lags // 4 + 1 :: 32] - frames[: -(lags // 4 + 1) : 32]).reshape(
+            -1, *shape
+        )
         power += np.square(fft.dctn(changes, axes=(1, 2), norm="ortho")).sum(axis=0)
     values, vectors = np.linalg.eigh(covariance)
     half = (vectors / np.sqrt(values + 1e-3 * values.mean() + 1e-12)) @ vectors.T
     sharpen = 1 / (power + power.mean() + 1e-12)
     found = []
     for average in cross:
-        spectrum = fft.dctn((half @ average).reshape(-1, *shape), axes=(1, 2), norm="ortho") * sharpen
+        spectrum = (
+            fft.dctn((half @ average).reshape(-1, *shape), axes=(1, 2), norm="ortho") * sharpen
+        )
         centre, size, image, course = _locate(spectrum.astype(np.float32))
         found.append((centre, size, image, _unit((bumps @ half @ course)[::-1])))
     return Fields(*map(np.array, zip(*found, strict=True)))
@@ -131,27 +139,40 @@ def find_fields(recording: Recording, ranges: Ranges, lags: int) -> Fields:
 def _bumps(lags: int) -> np.ndarray:
     """(lags, count): triangles that widen with the lag."""
     knots = np.unique(np.round((lags - 1) * np.linspace(0, 1, BUMPS) ** 1.4))
-    return np.stack([np.interp(np.arange(lags), knots, row) for row in np.eye(len(knots))], axis=1).astype(np.float32)
+    return np.stack(
+        [np.interp(np.arange(lags), knots, row) for row in np.eye(len(knots))], axis=1
+    ).astype(np.float32)
 
 
 def _locate(spectrum: np.ndarray) -> tuple[tuple[int, int], float, np.ndarray, np.ndarray]:
     """Match Gaussians of each size against one cell's filter, given as its cosine transform."""
     shape = spectrum.shape[1:]
-    frequencies = np.add.outer(*((np.pi * np.arange(side) / side) ** 2 for side in shape)).astype(np.float32)
+    frequencies = np.add.outer(*((np.pi * np.arange(side) / side) ** 2 for side in shape)).astype(
+        np.float32
+    )
     y, x = np.indices(shape)
     best = (-1.0, 0.0, (0, 0), np.ones(len(spectrum)))
     for size in SIZES[: max(1, np.searchsorted(SIZES, min(shape) / 8))].tolist():
-        blurred = size * fft.idctn(spectrum * np.exp(-frequencies * size**2 / 2), axes=(1, 2), norm="ortho")
+        blurred = size * fft.idctn(
+            spectrum * np.exp(-frequencies * size**2 / 2), axes=(1, 2), norm="ortho"
+        )
         energy = np.square(blurred).sum(axis=0)
         # The transform mirrors the frame, which counts what lies near an edge twice.
         for place, side in zip((y, x), shape, strict=True):
-            energy /= 1 + np.exp(-((np.minimum(place, side - 1 - place) + 0.5) / size) ** 2)
+            energy /= 1 + np.exp(-(((np.minimum(place, side - 1 - place) + 0.5) / size) ** 2))
         row, column = map(int, np.unravel_index(energy.argmax(), shape))
         if energy[row, column] > best[0]:
             best = (energy[row, column], size, (row, column), _unit(blurred[:, row, column]))
     _, size, (row, column), course = best
-    image = ndimage.gaussian_filter(fft.idctn(np.tensordot(course, spectrum, 1), norm="ortho"), size / 3)
-    return (row, column), size, _unit(image * np.exp(-((y - row) ** 2 + (x - column) ** 2) / (18 * size**2))), course
+    image = ndimage.gaussian_filter(
+        fft.idctn(np.tensordot(course, spectrum, 1), norm="ortho"), size / 3
+    )
+    return (
+        (row, column),
+        size,
+        _unit(image * np.exp(-((y - row) ** 2 + (x - column) ** 2) / (18 * size**2))),
+        course,
+    )
 
 
 def _unit(values: np.ndarray) -> np.ndarray:

@@ -10,7 +10,13 @@ from retina_cli.core.arrays import spans
 from retina_cli.core.errors import UsageError, unknown
 from retina_cli.core.resources import require_disk, require_memory
 from retina_cli.ganglion.importing import add_repeats
-from retina_cli.ganglion.recordings import DEFAULT_PATH, Material, Trial, check_size, write_recording
+from retina_cli.ganglion.recordings import (
+    DEFAULT_PATH,
+    Material,
+    Trial,
+    check_size,
+    write_recording,
+)
 
 FRAME_RATE = 100
 TAPS = 30
@@ -46,9 +52,12 @@ def synthesize(
         world = _dead_leaves(max(height, width), random) if scene == "natural" else None
         movies = [partial(_frames, world, (height, width), [seed, part]) for part in (1, 2)]
         drive, test_drive = (
-            _drive(movie, length, fields, courses) for movie, length in zip(movies, (frames, TEST_FRAMES), strict=True)
+            _drive(movie, length, fields, courses)
+            for movie, length in zip(movies, (frames, TEST_FRAMES), strict=True)
         )
-        rates, test_rates = (_rates(part, drive.mean(axis=0), drive.std(axis=0)) for part in (drive, test_drive))
+        rates, test_rates = (
+            _rates(part, drive.mean(axis=0), drive.std(axis=0)) for part in (drive, test_drive)
+        )
         material = Material(
             training=[Trial(frames, movies[0], random.poisson(rates).__getitem__)],
             test=[Trial(TEST_FRAMES, movies[1], test_rates.__getitem__)],
@@ -59,19 +68,31 @@ def synthesize(
         add_repeats(material, (random.poisson(test_rates) for _ in range(REPEATS)))
         return material
 
-    settings = {"cells": cells, "frames": frames, "seed": seed, "size": [height, width], "scene": scene}
+    settings = {
+        "cells": cells,
+        "frames": frames,
+        "seed": seed,
+        "size": [height, width],
+        "scene": scene,
+    }
     return write_recording(output, settings, gather, force)
 
 
-def _filters(cells: int, height: int, width: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _filters(
+    cells: int, height: int, width: int, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """Centre-surround fields (cells, H, W) on a jittered grid, and time courses (cells, TAPS) by
     lag from 1. Even cells are OFF and odd ones ON."""
     across = int(np.ceil(np.sqrt(cells)))
-    grid = np.stack(np.divmod(np.arange(cells), across), axis=1) + random.normal(0.5, 0.1, (cells, 2))
+    grid = np.stack(np.divmod(np.arange(cells), across), axis=1) + random.normal(
+        0.5, 0.1, (cells, 2)
+    )
     centres = (0.12 + 0.76 * grid / across) * (height, width)
     sizes = max(1.0, min(height, width) / 20) * random.uniform(0.8, 1.25, (cells, 1, 1))
     y, x = np.indices((height, width))
-    squares = ((y - centres[:, 0, None, None]) ** 2 + (x - centres[:, 1, None, None]) ** 2) / sizes**2
+    squares = (
+        (y - centres[:, 0, None, None]) ** 2 + (x - centres[:, 1, None, None]) ** 2
+    ) / sizes**2
     fields = np.exp(-squares / 2) - 0.15 * np.exp(-squares / 8)
     phase = np.arange(1, TAPS + 1) / random.uniform(6, 9, (cells, 1))
     courses = (phase * np.exp(1 - phase)) ** 6 - 0.5 * (phase / 1.8 * np.exp(1 - phase / 1.8)) ** 7
@@ -92,7 +113,9 @@ def _dead_leaves(side: int, random: np.random.Generator) -> np.ndarray:
     return world
 
 
-def _frames(world: np.ndarray | None, shape: tuple[int, int], seed: list[int], times: slice) -> np.ndarray:
+def _frames(
+    world: np.ndarray | None, shape: tuple[int, int], seed: list[int], times: slice
+) -> np.ndarray:
     """Each second is one fixation with its own seed, so any slice can be drawn by itself."""
     seconds = []
     for second in range(times.start // FRAME_RATE, -(-times.stop // FRAME_RATE)):
@@ -107,15 +130,27 @@ def _frames(world: np.ndarray | None, shape: tuple[int, int], seed: list[int], t
     return np.concatenate(seconds)[times.start % FRAME_RATE :][: times.stop - times.start]
 
 
-def _drive(movie: Callable[[slice], np.ndarray], length: int, fields: np.ndarray, courses: np.ndarray) -> np.ndarray:
+def _drive(
+    movie: Callable[[slice], np.ndarray], length: int, fields: np.ndarray, courses: np.ndarray
+) -> np.ndarray:
     """(T, cells). The response at t sees frames t - 1 and earlier, and grey before the first."""
     flat = fields.reshape(len(fields), -1)
     blocks = spans(length, max(FRAME_RATE, (1 << 23) // flat.shape[1]))
-    seen = np.concatenate([(movie(rows).reshape(-1, flat.shape[1]) / np.float32(255) - 0.5) @ flat.T for rows in blocks])
-    filtered = [np.convolve(trace, np.append(0, course))[:length] for trace, course in zip(seen.T, courses, strict=True)]
+    seen = np.concatenate(
+        [
+            (movie(rows).reshape(-1, flat.shape[1]) / np.float32(255) - 0.5) @ flat.T
+            for rows in blocks
+        ]
+    )
+    filtered = [
+        np.convolve(trace, np.append(0, course))[:length]
+        for trace, course in zip(seen.T, courses, strict=True)
+    ]
     return np.stack(filtered, axis=1)
 
 
 def _rates(drive: np.ndarray, mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
     """Spikes per frame: sparse, and saturating."""
-    return (PEAK_SPIKES_PER_FRAME / (1 + np.exp(4 - 1.6 * (drive - mean) / spread))).astype(np.float32)
+    return (PEAK_SPIKES_PER_FRAME / (1 + np.exp(4 - 1.6 * (drive - mean) / spread))).astype(
+        np.float32
+    )

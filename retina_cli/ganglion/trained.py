@@ -48,7 +48,9 @@ class TrainedModel:
         """`predict` a block of rows at a time, for a movie on disk."""
         if tuple(movie.shape[1:]) != self.frame_shape or not len(movie):
             height, width = self.frame_shape
-            raise RetinaError(f"The movie has shape {movie.shape}, and {self.run.path} needs (T, {height}, {width}).")
+            raise RetinaError(
+                f"The movie has shape {movie.shape}, and {self.run.path} needs (T, {height}, {width})."
+            )
         reuse_freed_memory()
         places = np.linspace(0, len(movie) - 1, min(len(movie), FRAMES_TO_JUDGE_SCALE)).astype(int)
         factor = self.pixel_factor(np.concatenate([movie[at : at + 1] for at in places]))
@@ -58,7 +60,11 @@ class TrainedModel:
 
     def pixel_factor(self, frames: np.ndarray) -> float:
         """Floats in [0, 1] and 8-bit pixels mean the same, whichever the model was trained on."""
-        if self.white == 255 and frames.dtype.kind in "fb" and 0 <= frames.min() <= frames.max() <= 1:
+        if (
+            self.white == 255
+            and frames.dtype.kind in "fb"
+            and 0 <= frames.min() <= frames.max() <= 1
+        ):
             return 255.0
         return 1 / 255 if (self.black, self.white) == (0, 1) and frames.max() > 2 else 1.0
 
@@ -73,7 +79,9 @@ class TrainedModel:
             for place in (relative, self.run.path.resolve().parent.parent / relative, absolute):
                 if (store := Run.peek(place)) and store.identity == self.run.settings["data"]:
                     return Recording(place)
-            raise RetinaError(f"{self.run.path} was trained on {relative}, which is gone or has changed. Pass --data STORE.")
+            raise RetinaError(
+                f"{self.run.path} was trained on {relative}, which is gone or has changed. Pass --data STORE."
+            )
         recording = Recording(path)
         same_rate = abs(recording.frame_rate / self.network.shape.frame_rate - 1) < 0.05
         for what, same in (
@@ -117,8 +125,12 @@ class Stream:
     @torch.no_grad()
     def __call__(self, frame: Any) -> np.ndarray:
         frame, model = np.asarray(frame), self._model
-        if frame.shape != model.frame_shape or (frame.dtype.kind == "f" and not np.isfinite(frame).all()):
-            raise RetinaError(f"A frame must be finite, of shape {model.frame_shape}. This is {frame.shape}.")
+        if frame.shape != model.frame_shape or (
+            frame.dtype.kind == "f" and not np.isfinite(frame).all()
+        ):
+            raise RetinaError(
+                f"A frame must be finite, of shape {model.frame_shape}. This is {frame.shape}."
+            )
         pixels = np.multiply(frame, model.pixel_factor(frame), dtype=np.float32)
         rates, current = self._step(torch.from_numpy(pixels).to(model.device)), self.upcoming
         self._seen += 1

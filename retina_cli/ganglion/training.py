@@ -28,7 +28,16 @@ from retina_cli.ganglion.windows import Windows, first_frames, spread_sample, us
 VALIDATION_SHARE, FEWEST_VALIDATION_FRAMES = 0.08, 6000
 FEWEST_QUICK_STEPS = 400
 # A core comes with its own sizes.
-CORE_OPTIONS = ("history", "standardise", "latent", "subsequences", "overlap", "channels", "maps", "features")
+CORE_OPTIONS = (
+    "history",
+    "standardise",
+    "latent",
+    "subsequences",
+    "overlap",
+    "channels",
+    "maps",
+    "features",
+)
 
 
 def plan(model: str, preset: str, seed: int, given: dict[str, Any]) -> Plan:
@@ -65,19 +74,29 @@ def plan(model: str, preset: str, seed: int, given: dict[str, Any]) -> Plan:
         "options": options.model_dump(mode="json"),
     }
     facts = {
+        "data": recording.name,
         "data_paths": [str(data.resolve()), os.path.relpath(data)],
         "cells": recording.cells,
         "units": recording.units,
         "synthetic": recording.synthetic,
-        "train_minutes": round(sum(stop - start for start, stop in ranges) / 60 / recording.frame_rate, 2),
+        "train_minutes": round(
+            sum(stop - start for start, stop in ranges) / 60 / recording.frame_rate, 2
+        ),
     }
 
     def start(device: str) -> Job:
         placed, fields = shape, None
         if kind.needs_fields:
             fields = find_fields(recording, ranges, kind.lags(shape, options))
-            typical = parent.facts["shape"]["typical_size"] if parent else float(np.median(fields.sizes))
-            placed = replace(shape, centres=fields.centres.tolist(), sizes=fields.sizes.tolist(), typical_size=typical)
+            typical = (
+                parent.facts["shape"]["typical_size"] if parent else float(np.median(fields.sizes))
+            )
+            placed = replace(
+                shape,
+                centres=fields.centres.tolist(),
+                sizes=fields.sizes.tolist(),
+                typical_size=typical,
+            )
         facts["shape"] = asdict(placed)
         network = kind(placed, options).to(device)
         if parent:
@@ -86,7 +105,9 @@ def plan(model: str, preset: str, seed: int, given: dict[str, Any]) -> Plan:
         def prepare() -> None:
             network.fit_scalers(measure(recording, ranges))
             if fields:
-                network.start_from(fields, torch.from_numpy(next(windows.batches(seed, 0))[0]).to(device))
+                network.start_from(
+                    fields, torch.from_numpy(next(windows.batches(seed, 0))[0]).to(device)
+                )
 
         return _job(network, windows, validation, seed, prepare)
 
@@ -110,7 +131,9 @@ def _parent(model: str, given: dict[str, Any]) -> Run | None:
     for name, value in parent.settings["options"].items():
         fixed = name in CORE_OPTIONS or (name, model) == ("hidden", "subunit")
         if fixed and given.setdefault(name, value) != value:
-            raise UsageError(f"The core of {parent.path} has {name} = {value}. Leave that option out.")
+            raise UsageError(
+                f"The core of {parent.path} has {name} = {value}. Leave that option out."
+            )
     return parent
 
 
@@ -139,7 +162,10 @@ def _job(network: CellModel, windows: Windows, validation: Ranges, seed: int, pr
     def validate() -> dict[str, float]:
         scaled = over_ranges(network, recording, sample, history, scaled=True)
         r = mean_over_cells(correlations(network.in_units(scaled).cpu().numpy(), recorded))
-        return {"val_loss": network.loss(scaled, torch.from_numpy(recorded).to(device)).item(), "val_r": r or 0.0}
+        return {
+            "val_loss": network.loss(scaled, torch.from_numpy(recorded).to(device)).item(),
+            "val_r": r or 0.0,
+        }
 
     return Job(
         model=network,

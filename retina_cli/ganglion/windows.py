@@ -35,14 +35,18 @@ def first_frames(ranges: Ranges, count: int) -> Ranges:
 
 def spread_sample(ranges: Ranges, count: int, piece: int) -> Ranges:
     """About `count` frames, in pieces of at most `piece` from all over the ranges."""
-    pieces = [[at, min(at + piece, stop)] for start, stop in ranges for at in range(start, stop, piece)]
+    pieces = [
+        [at, min(at + piece, stop)] for start, stop in ranges for at in range(start, stop, piece)
+    ]
     total = sum(stop - start for start, stop in ranges)
     chosen = np.linspace(0, len(pieces) - 1, max(1, round(len(pieces) * min(1, count / total))))
     return [pieces[index] for index in chosen.round().astype(int)]
 
 
 class Windows:
-    def __init__(self, recording: Recording, ranges: Ranges, history: int, run: int, batch_size: int) -> None:
+    def __init__(
+        self, recording: Recording, ranges: Ranges, history: int, run: int, batch_size: int
+    ) -> None:
         self.recording, self.history = recording, history
         bounds = np.array(usable(ranges, history, "training"))
         lengths = bounds[:, 1] - bounds[:, 0] - history
@@ -57,12 +61,20 @@ class Windows:
         random = np.random.default_rng([seed, epoch])
         starts = []
         for (start, stop), count in zip(self._bounds, self._runs_in, strict=True):
-            tiles = start + self.run * np.arange(count) + random.integers(-self.run // 2, self.run // 2 + 1)
+            tiles = (
+                start
+                + self.run * np.arange(count)
+                + random.integers(-self.run // 2, self.run // 2 + 1)
+            )
             starts.append(tiles.clip(start, stop - self.history - self.run))
         shuffled = random.permutation(np.concatenate(starts))
-        return shuffled[: self.steps_per_epoch * self.clips_per_batch].reshape(self.steps_per_epoch, -1)
+        return shuffled[: self.steps_per_epoch * self.clips_per_batch].reshape(
+            self.steps_per_epoch, -1
+        )
 
-    def batches(self, seed: int, epoch: int, skip: int = 0) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def batches(
+        self, seed: int, epoch: int, skip: int = 0
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Clips (N, history + run - 1, H, W) and responses (N, run, cells)."""
         for starts in self.clip_starts(seed, epoch)[skip:]:
             clips = self.recording.frames.gather(starts.tolist(), self.history + self.run - 1)

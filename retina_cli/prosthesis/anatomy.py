@@ -102,4 +102,6 @@ def build_model(patient: Patient, field: np.ndarray, resolution: int) -> AxonMap
 def blending_matrix(model: AxonMap) -> np.ndarray:
     """Meridian blending mixes rows linearly, so blending an identity gives its matrix."""
     size = model.grid.shape[0]
-    return model._postprocess_spatial(np.eye(size, dtype=np.float32).reshape(-1, 1)).reshape(size, -1)
+    return model._postprocess_spatial(np.eye(size, dtype=np.float32).reshape(-1, 1)).reshape(
+        size, -1
+    )

@@ -9,7 +9,9 @@ def jitter(images: Tensor, strength: float = 1.0) -> Tensor:
     """Small shifts, turns and stretches of (N, H, W), which leave a symbol the same symbol."""
     identity = torch.eye(2, 3)
     spread = torch.tensor([0.08, 0.08, 0.07]) * strength
-    return _warp(images, identity + spread * torch.randn(len(images), 2, 3), images.shape[-1], "zeros")
+    return _warp(
+        images, identity + spread * torch.randn(len(images), 2, 3), images.shape[-1], "zeros"
+    )
 
 
 def reframe(images: Tensor, size: int) -> Tensor:
@@ -31,4 +33,6 @@ def _warp(images: Tensor, matrices: Tensor, size: int, padding: str) -> Tensor:
     y, x = torch.meshgrid(centres, centres, indexing="ij")
     points = torch.stack([x, y, torch.ones_like(x)]).flatten(1).to(images.device)
     grid = (matrices.to(images.device) @ points).view(-1, 2, size, size).permute(0, 2, 3, 1)
-    return functional.grid_sample(images[:, None], grid, padding_mode=padding, align_corners=False)[:, 0]
+    return functional.grid_sample(images[:, None], grid, padding_mode=padding, align_corners=False)[
+        :, 0
+    ]

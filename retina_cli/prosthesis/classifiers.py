@@ -61,7 +61,9 @@ def trained_classifier(name: str, digits: str, resolution: int) -> Classifier:
         torch.manual_seed(list(ARCHITECTURES).index(name))
         model = Classifier(name, resolution)
         key = [__version__, name, digits, model.size]
-        path = cached_file("classifiers", key, lambda path: _train(model, name, digits, path), ".safetensors")
+        path = cached_file(
+            "classifiers", key, lambda path: _train(model, name, digits, path), ".safetensors"
+        )
     model.load_state_dict(load_file(path))
     return model.eval().requires_grad_(False)
 
@@ -82,7 +84,9 @@ def _train(model: Classifier, name: str, digits: str, path: Path) -> None:
         with mixed_precision(batch[0]):
             return functional.cross_entropy(model(batch[0]), batch[1])
 
-    job = Job(model, steps, batches, loss, lambda: {"val_loss": loss(validation).item()}, lambda: None)
+    job = Job(
+        model, steps, batches, loss, lambda: {"val_loss": loss(validation).item()}, lambda: None
+    )
     schedule = Schedule(epochs=min(14, 1000 // steps), lr=4e-3, weight_decay=0.05)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         save_file(fit(job, schedule, Path(folder) / "checkpoint", quiet=True).best, path)

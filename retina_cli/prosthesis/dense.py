@@ -40,7 +40,9 @@ class DenseAxonMap(nn.Module):
         fields = self.spread @ stimuli.T
         with torch.no_grad():
             place = fields[self.segments].mul_(self.sensitivity[..., None]).abs_().argmax(dim=1)
-        return (fields.gather(0, self.segments.gather(1, place)) * self.sensitivity.gather(1, place)).T
+        return (
+            fields.gather(0, self.segments.gather(1, place)) * self.sensitivity.gather(1, place)
+        ).T
 
     @torch.no_grad()
     def simulate(self, stimuli: np.ndarray) -> np.ndarray:

@@ -36,7 +36,9 @@ def load_digits(name: str, split: str) -> tuple[np.ndarray, np.ndarray]:
     return images, labels
 
 
-def download_mnist(source: Path | None = None, output: Path | None = None, force: bool = False) -> Path:
+def download_mnist(
+    source: Path | None = None, output: Path | None = None, force: bool = False
+) -> Path:
     """Put MNIST in the cache, from the web or a folder. `output` gets a copy."""
     path = cache_folder("digits") / "mnist.npz"
     if source or not path.exists():
@@ -54,13 +56,17 @@ def _read_idx(name: str, md5: str, folder: Path | None) -> np.ndarray:
 
     if folder is None:
         path = download(name + ".gz", [SOURCE])
-    elif found := [file for file in folder.rglob(name.replace("-idx", "?idx") + "*") if file.is_file()]:
+    elif found := [
+        file for file in folder.rglob(name.replace("-idx", "?idx") + "*") if file.is_file()
+    ]:
         path = min(found)
     else:
         raise RetinaError(f"{folder} has no {name} or {name}.gz.")
     try:
         with reading(path, "MNIST"):
-            content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+            content = (
+                gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+            )
         if hashlib.md5(content, usedforsecurity=False).hexdigest() != md5:
             raise RetinaError(f"{path} fails MNIST's checksum. Get it again.")
     except RetinaError:

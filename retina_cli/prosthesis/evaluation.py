@@ -31,17 +31,23 @@ FAULTS = {
 class Bench:
     """Runs that share a patient and a resolution, with the targets that score them."""
 
-    def __init__(self, encoders: list[TrainedEncoder], targets: str | Path, limit: int | None) -> None:
+    def __init__(
+        self, encoders: list[TrainedEncoder], targets: str | Path, limit: int | None
+    ) -> None:
         self.encoders, self.first = encoders, encoders[0]
         self.resolution, self.device = self.first.resolution, self.first.device
         self.targets = Targets.load(targets, "test", self.first.frame())[:limit]
         self._training_identity = None
-        if str(targets) not in BUILT_IN and any(e.run.facts["targets"] not in BUILT_IN for e in encoders):
+        if str(targets) not in BUILT_IN and any(
+            e.run.facts["data"] not in BUILT_IN for e in encoders
+        ):
             frame = kept_frame(self.resolution, self.first.frame().aspect)
             self._training_identity = Targets.load(targets, "train", frame).identity
 
     @classmethod
-    def for_runs(cls, runs: Sequence[Run], targets: str | Path, limit: int | None, device: str) -> list["Bench"]:
+    def for_runs(
+        cls, runs: Sequence[Run], targets: str | Path, limit: int | None, device: str
+    ) -> list["Bench"]:
         groups: dict[object, list[TrainedEncoder]] = {}
         for encoder in (TrainedEncoder(run, device) for run in runs):
             groups.setdefault((encoder.patient, encoder.resolution), []).append(encoder)
@@ -49,7 +55,13 @@ class Bench:
 
     def heading(self, subject: TrainedEncoder | str) -> Record:
         """How a record starts, for an encoder or for a reference row of that name."""
-        record = {"run": None, "model": subject, "data": self.targets.name, "seed": None, "params": None}
+        record = {
+            "run": None,
+            "model": subject,
+            "data": self.targets.name,
+            "seed": None,
+            "params": None,
+        }
         if isinstance(subject, TrainedEncoder):
             record = subject.run.record(self.targets.name)
             seen = subject.run.settings["targets"] == self._training_identity
@@ -77,7 +89,9 @@ def evaluate(
         for encoder in bench.encoders:
             scores = bench.score(_through(encoder, bench.first.simulator, refine))
             training = {key: encoder.run.facts[key] for key in ("pairs", "train_seconds")}
-            yield bench.heading(encoder) | scores | ({"refine": refine} if refine else {}) | training
+            yield (
+                bench.heading(encoder) | scores | ({"refine": refine} if refine else {}) | training
+            )
         if optimum:
             yield bench.heading("optimum") | bench.score(_best_possible(bench))
 
@@ -131,7 +145,9 @@ def _true_patient(encoder: TrainedEncoder, fault: str, level: float) -> TorchSim
     return TorchSimulator(patient.model_copy(update=changes[fault] | field), encoder.resolution)
 
 
-def _faulty(encoder: TrainedEncoder, simulator: TorchSimulator, fault: str, level: float, seed: int) -> Perceive:
+def _faulty(
+    encoder: TrainedEncoder, simulator: TorchSimulator, fault: str, level: float, seed: int
+) -> Perceive:
     random = torch.Generator().manual_seed(seed)
 
     def noise(like: Tensor) -> Tensor:
@@ -151,7 +167,11 @@ def _faulty(encoder: TrainedEncoder, simulator: TorchSimulator, fault: str, leve
 
 
 def timing(
-    runs: Sequence[Run], *, targets: str | Path = DEFAULT, limit: int | None = None, device: str = "auto"
+    runs: Sequence[Run],
+    *,
+    targets: str | Path = DEFAULT,
+    limit: int | None = None,
+    device: str = "auto",
 ) -> Iterator[Record]:
     for bench in Bench.for_runs(runs, targets, limit, device):
         images = bench.targets.at(bench.resolution)

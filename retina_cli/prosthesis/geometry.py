@@ -82,7 +82,9 @@ def _build(patient: Patient, resolution: int) -> Geometry:
         sensitivity[on_axon] = model.axon_contrib[rows[on_axon], 2]
         for block in spans(len(segments), -(-len(segments) // -(-len(segments) // BLOCK))):
             builder.add_block(bundles[bundle][segments[block]], pixels, sensitivity[:, block])
-    return builder.finish(blending_matrix(model) if patient.meridian_blend_deg else np.empty((0, 0)))
+    return builder.finish(
+        blending_matrix(model) if patient.meridian_blend_deg else np.empty((0, 0))
+    )
 
 
 class _Builder:
@@ -133,7 +135,9 @@ class _Builder:
 
     def finish(self, blending: np.ndarray) -> Geometry:
         def joined(name: str, dtype: type, *row: int) -> np.ndarray:
-            return np.concatenate([np.empty((0, *row)), *self.parts[name]], dtype=dtype, casting="unsafe")
+            return np.concatenate(
+                [np.empty((0, *row)), *self.parts[name]], dtype=dtype, casting="unsafe"
+            )
 
         width = max((basis.shape[1] for basis in self.parts["basis"]), default=1)
         self.parts["basis"] = [

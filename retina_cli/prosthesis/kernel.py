@@ -53,7 +53,12 @@ def _block(geometry: Geometry, index: int) -> tuple[Array, Array, Array, Array]:
     near = geometry.electrodes[start[1] : end[1]]
     rank = (end[2] - start[2]) // len(near)
     mixing = matrix(geometry.mixing, start[2], (rank, len(near)), (len(near), 1))
-    return geometry.basis[start[0] : end[0], :rank], near, mixing, geometry.reaches[start[3] : end[3]]
+    return (
+        geometry.basis[start[0] : end[0], :rank],
+        near,
+        mixing,
+        geometry.reaches[start[3] : end[3]],
+    )
 
 
 @kernel
@@ -64,7 +69,9 @@ def _blend(blending: Array, source: Array, target: Array) -> None:
 
 
 @kernel
-def _strongest(geometry: Geometry, by_electrode: Array, by_segment: Array, image: Array, winner: Array) -> None:
+def _strongest(
+    geometry: Geometry, by_electrode: Array, by_segment: Array, image: Array, winner: Array
+) -> None:
     stimuli, gathered = by_electrode[0], by_electrode[1]
     coefficients, fields = by_segment[0], by_segment[1]
     image[:] = 0
@@ -90,7 +97,9 @@ def _strongest(geometry: Geometry, by_electrode: Array, by_segment: Array, image
 
 
 @kernel
-def _pull_back(geometry: Geometry, by_electrode: Array, by_segment: Array, image: Array, winner: Array) -> None:
+def _pull_back(
+    geometry: Geometry, by_electrode: Array, by_segment: Array, image: Array, winner: Array
+) -> None:
     total, gathered = by_electrode[0], by_electrode[1]
     coefficients, fields = by_segment[0], by_segment[1]
     total[:] = 0
@@ -102,7 +111,9 @@ def _pull_back(geometry: Geometry, by_electrode: Array, by_segment: Array, image
             upstream, place = load(image, (pixel, 0), LANES), load(winner, (pixel, 0), LANES)
             for step in range(length):
                 distance = magnitude(place - (geometry.blocks[index, 0] + first + step))
-                share = if_greater(distance, 0.5, 0.0, upstream) * geometry.sensitivity[start + step]
+                share = (
+                    if_greater(distance, 0.5, 0.0, upstream) * geometry.sensitivity[start + step]
+                )
                 store(fields, (first + step, 0), load(fields, (first + step, 0), LANES) + share)
         product(basis.T, fields, coefficients, False)
         product(mixing.T, coefficients, gathered, False)
@@ -112,7 +123,15 @@ def _pull_back(geometry: Geometry, by_electrode: Array, by_segment: Array, image
 
 
 @kernel
-def _percept_group(geometry: Geometry, stimuli: Array, out: Array, winner: Array, by_electrode: Array, by_segment: Array, by_pixel: Array) -> None:
+def _percept_group(
+    geometry: Geometry,
+    stimuli: Array,
+    out: Array,
+    winner: Array,
+    by_electrode: Array,
+    by_segment: Array,
+    by_pixel: Array,
+) -> None:
     _transpose(stimuli, by_electrode[0])
     image = by_pixel[0]
     _strongest(geometry, by_electrode, by_segment, image, winner)
@@ -123,7 +142,15 @@ def _percept_group(geometry: Geometry, stimuli: Array, out: Array, winner: Array
 
 
 @kernel
-def _gradient_group(geometry: Geometry, upstream: Array, winner: Array, out: Array, by_electrode: Array, by_segment: Array, by_pixel: Array) -> None:
+def _gradient_group(
+    geometry: Geometry,
+    upstream: Array,
+    winner: Array,
+    out: Array,
+    by_electrode: Array,
+    by_segment: Array,
+    by_pixel: Array,
+) -> None:
     image = by_pixel[0]
     _transpose(upstream, image)
     if len(geometry.blending):
@@ -134,17 +161,49 @@ def _gradient_group(geometry: Geometry, upstream: Array, winner: Array, out: Arr
 
 
 @threaded
-def _percepts_threaded(geometry: Geometry, stimuli: Array, out: Array, winners: Array, by_electrode: Array, by_segment: Array, by_pixel: Array) -> None:
+def _percepts_threaded(
+    geometry: Geometry,
+    stimuli: Array,
+    out: Array,
+    winners: Array,
+    by_electrode: Array,
+    by_segment: Array,
+    by_pixel: Array,
+) -> None:
     for thread in prange(len(by_pixel)):
         for start in range(np.int64(thread) * LANES, len(out), len(by_pixel) * LANES):
             group = slice(start, start + LANES)
             winner = winners[start // LANES] if len(winners) else by_pixel[thread, 1]
-            _percept_group(geometry, stimuli[group], out[group], winner, by_electrode[thread], by_segment[thread], by_pixel[thread])
+            _percept_group(
+                geometry,
+                stimuli[group],
+                out[group],
+                winner,
+                by_electrode[thread],
+                by_segment[thread],
+                by_pixel[thread],
+            )
 
 
 @threaded
-def _gradients_threaded(geometry: Geometry, upstream: Array, winners: Array, out: Array, by_electrode: Array, by_segment: Array, by_pixel: Array) -> None:
+def _gradients_threaded(
+    geometry: Geometry,
+    upstream: Array,
+    winners: Array,
+    out: Array,
+    by_electrode: Array,
+    by_segment: Array,
+    by_pixel: Array,
+) -> None:
     for thread in prange(len(by_pixel)):
         for start in range(np.int64(thread) * LANES, len(out), len(by_pixel) * LANES):
             group = slice(start, start + LANES)
-            _gradient_group(geometry, upstream[group], winners[start // LANES], out[group], by_electrode[thread], by_segment[thread], by_pixel[thread])
+            _gradient_group(
+                geometry,
+                upstream[group],
+                winners[start // LANES],
+                out[group],
+                by_electrode[thread],
+                by_segment[thread],
+                by_pixel[thread],
+            )

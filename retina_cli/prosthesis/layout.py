@@ -28,7 +28,9 @@ class Layout:
 
             np.savez(path, allow_pickle=False, **place_electrodes(patient))
 
-        with np.load(cached_file("layouts", [__version__, patient.anatomy()], write, ".npz")) as file:
+        with np.load(
+            cached_file("layouts", [__version__, patient.anatomy()], write, ".npz")
+        ) as file:
             return cls(**file)
 
     def __len__(self) -> int:

@@ -28,7 +28,10 @@ class Lesson:
         from retina_cli.prosthesis.classifiers import CRITICS, trained_classifier
 
         resolution = self.simulator.simulator.resolution
-        return [trained_classifier(name, self.targets.name, resolution).to(self.device) for name in CRITICS]
+        return [
+            trained_classifier(name, self.targets.name, resolution).to(self.device)
+            for name in CRITICS
+        ]
 
     def tensor(self, array: object) -> Tensor:
         return torch.as_tensor(array, device=self.device)

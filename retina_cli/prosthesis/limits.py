@@ -52,7 +52,9 @@ class Limits(nn.Module):
         up = remainder >= 0.5
         if self.patient.max_total:
             # Only as many round up as the total has room for, the nearest first.
-            spare = self.patient.whole_steps(self.patient.max_total) - whole.sum(dim=1, keepdim=True)
+            spare = self.patient.whole_steps(self.patient.max_total) - whole.sum(
+                dim=1, keepdim=True
+            )
             order = remainder.topk(len(self.alive), dim=1).indices
             turn = torch.arange(len(self.alive), device=order.device).expand_as(order)
             up = up & (torch.zeros_like(order).scatter(1, order, turn) < spare)

@@ -93,7 +93,9 @@ def draw_stimuli(simulator: Simulator, count: int, random: np.random.Generator) 
     most = min(1.0, (patient.max_active or len(alive)) / alive.sum())
     share = most * random.random((count, 1), np.float32)
     stimuli = np.where((random.random(amplitudes.shape, np.float32) < share) & alive, amplitudes, 0)
-    if patient.amplitude == (-3, 3) and not (patient.max_total or patient.max_active or patient.levels):
+    if patient.amplitude == (-3, 3) and not (
+        patient.max_total or patient.max_active or patient.levels
+    ):
         return stimuli.astype(np.float32)  # Spares the paper's patient the import of torch.
     import torch
 
@@ -114,7 +116,10 @@ def _write_shard(folder: Path, index: int, device: str) -> Checksums:
         raise RetinaError(f"A worker cannot see {folder}. All workers must mount it at that path.")
     settings = draft.settings
     simulator = _simulator(
-        draft.scratch / "geometry.npz", Patient(**settings["patient"]), settings["resolution"], device
+        draft.scratch / "geometry.npz",
+        Patient(**settings["patient"]),
+        settings["resolution"],
+        device,
     )
     stimulus, percept = _arrays(folder, "r+")
     size = stimulus.shards[0]
@@ -168,7 +173,9 @@ class Pairs:
         """Shuffle the chunks, then the rows within a buffer of chunks: random rows read slowly."""
         batch_size = min(batch_size, self.training_count)
         full = self.training_count // self._chunk
-        order = np.append(np.random.default_rng([seed, epoch]).permutation(full), full) * self._chunk
+        order = (
+            np.append(np.random.default_rng([seed, epoch]).permutation(full), full) * self._chunk
+        )
         rows = self._buffer_rows(batch_size)
         first_buffer, skip = divmod(skip, rows // batch_size)
         for number, starts in enumerate(spans(len(order), rows // self._chunk)):

@@ -57,7 +57,7 @@ class Patient(Settings):
             values["implant"] = read_electrodes(path.parent / implant)
         patient = cls.parse(values, path)
         if patient.implant != "grid" and (stray := {"rows", "cols", "pitch_um"} & set(values)):
-            raise RetinaError(f"{path}: {min(stray)} is for implant = \"grid\" only.")
+            raise RetinaError(f'{path}: {min(stray)} is for implant = "grid" only.')
         return patient
 
     @field_validator("eye", mode="before")

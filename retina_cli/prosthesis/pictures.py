@@ -1,6 +1,7 @@
 """Pictures, videos and arrays, as grey targets in [0, 1] on the patient's field."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -74,7 +75,9 @@ def as_stack(shape: tuple[int, ...], name: object) -> None:
     if len(shape) not in (2, 3):
         raise RetinaError(f"{name} has shape {shape}. Targets are (N, H, W), or one (H, W).")
     if min(shape[-2:]) < 5 < max(shape[-2:]):
-        raise RetinaError(f"{name} has shape {shape}. Targets are grey (N, H, W), with no colour axis.")
+        raise RetinaError(
+            f"{name} has shape {shape}. Targets are grey (N, H, W), with no colour axis."
+        )
 
 
 def list_sources(sources: Iterable[Path]) -> list[Path]:
@@ -167,6 +170,24 @@ def _video(path: Path, frame: Frame) -> Iterator[np.ndarray]:
         )
         width, height = next(frames)["size"]
         while raw := b"".join(islice(frames, max(1, PIXELS_PER_BLOCK // (width * height)))):
-            yield frame.place(np.frombuffer(raw, np.uint8).reshape(-1, height, width) / np.float32(255))
+            yield frame.place(
+                np.frombuffer(raw, np.uint8).reshape(-1, height, width) / np.float32(255)
+            )
     except (OSError, RuntimeError) as error:
         raise RetinaError(f"Cannot read {path} as a video. It is cut off, or is none.") from error
+
+
+def frame_rate_of(path: Path) -> float:
+    """The rate at which to play a source's frames."""
+    if path.suffix.lower() == ".gif":
+        with reading(path, "a picture"), Image.open(path) as image:
+            return 1000 / (image.info.get("duration") or 1000 / STILL_FRAME_RATE)
+    if path.suffix.lower() not in VIDEOS:
+        return STILL_FRAME_RATE
+    import imageio_ffmpeg
+
+    with (
+        reading(path, "a video"),
+        closing(imageio_ffmpeg.read_frames(str(path.absolute()))) as frames,
+    ):
+        return next(frames)["fps"] or STILL_FRAME_RATE

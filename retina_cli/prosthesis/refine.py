@@ -15,7 +15,12 @@ RANDOM_STARTS = 2
 
 
 def refine(
-    stimuli: Tensor, targets: Tensor, simulator: TorchSimulator, limits: Limits, steps: int, boldness: float = 1.0
+    stimuli: Tensor,
+    targets: Tensor,
+    simulator: TorchSimulator,
+    limits: Limits,
+    steps: int,
+    boldness: float = 1.0,
 ) -> Tensor:
     """The best deliverable stimulus met in `steps` steps, the given one included."""
     best, lowest = stimuli.clone(), _errors(simulator, stimuli, targets)
@@ -42,7 +47,9 @@ def refine(
     return best
 
 
-def optimum(starts: Sequence[Tensor], targets: Tensor, simulator: TorchSimulator, limits: Limits) -> Tensor:
+def optimum(
+    starts: Sequence[Tensor], targets: Tensor, simulator: TorchSimulator, limits: Limits
+) -> Tensor:
     """The best that long refinement finds from each of `starts` and from random stimuli."""
     random = torch.Generator().manual_seed(0)
     size = _natural_size(simulator, limits, targets)

@@ -19,14 +19,21 @@ def score(
     perceive: Callable[[Tensor], Tensor], targets: Targets, resolution: int, device: str
 ) -> dict[str, float | None]:
     """Score the signed percepts that `perceive` gives for the targets, with data range 1."""
-    judge = None if targets.labels is None else trained_classifier("judge", targets.name, resolution)
+    judge = (
+        None if targets.labels is None else trained_classifier("judge", targets.name, resolution)
+    )
     sums = np.zeros(4)
     for block in targets.blocks(max(128, PIXELS_PER_BLOCK // resolution**2)):
         images = block.at(resolution)
         percepts = perceive(torch.from_numpy(images).to(device)).cpu()
         error = percepts.numpy().astype(np.float64) - images
         correct = (judge(percepts).argmax(dim=1).numpy() == block.labels).mean() if judge else 0
-        means = [np.abs(error).mean(), np.square(error).mean(), _ssim(percepts.numpy(), images), correct]
+        means = [
+            np.abs(error).mean(),
+            np.square(error).mean(),
+            _ssim(percepts.numpy(), images),
+            correct,
+        ]
         sums += len(block) * np.array(means)
     mae, mse, ssim, accuracy = (sums / len(targets)).tolist()
     return {

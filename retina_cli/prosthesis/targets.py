@@ -47,7 +47,9 @@ class Targets:
         return len(self.images)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Targets":
-        return Targets(self.name, self.images[rows], None if self.labels is None else self.labels[rows])
+        return Targets(
+            self.name, self.images[rows], None if self.labels is None else self.labels[rows]
+        )
 
     @property
     def identity(self) -> str:

@@ -79,10 +79,14 @@ class TrainedEncoder:
                 latent = noise.to(self.device) * (temperature if samples else 0)
             found = self.encode_tensor(batch, refine, latent, search)
             stimuli[rows] = found.unflatten(0, (-1, draws)).cpu().numpy()
-        return stimuli.reshape(*targets.shape[:-2], *[samples] * bool(samples), len(self.electrodes))
+        return stimuli.reshape(
+            *targets.shape[:-2], *[samples] * bool(samples), len(self.electrodes)
+        )
 
     @torch.no_grad()
-    def encode_tensor(self, targets: Tensor, refine: int = 0, latent: Tensor | None = None, search: int = 0) -> Tensor:
+    def encode_tensor(
+        self, targets: Tensor, refine: int = 0, latent: Tensor | None = None, search: int = 0
+    ) -> Tensor:
         network: Any = self.network
         if latent is None:
             stimuli = network(targets)

@@ -42,7 +42,9 @@ def plan(model: str, preset: str, seed: int, given: dict[str, Any]) -> Plan:
     pairs, patient, resolution = _patient_and_pairs(kind, parent, given)
     options = choose_options(kind.Options, model, preset, kind.paper, given)
     simulator = TorchSimulator(patient, resolution)
-    pictures = Targets.load(source, "train", kept_frame(resolution, simulator.simulator.layout.aspect))
+    pictures = Targets.load(
+        source, "train", kept_frame(resolution, simulator.simulator.layout.aspect)
+    )
     if getattr(options, "loss", None) == "legibility" and pictures.labels is None:
         raise UsageError("--loss legibility needs labelled targets: mnist-5k or mnist.")
     require_room(lambda: kind(patient, resolution, options), "Lower --resolution or --hidden.")
@@ -63,7 +65,7 @@ def plan(model: str, preset: str, seed: int, given: dict[str, Any]) -> Plan:
     }
     facts = {
         "pairs": pairs.count if pairs else None,
-        "targets": pictures.name,
+        "data": pictures.name,
         "electrodes": simulator.simulator.electrodes,
     }
 
@@ -80,7 +82,9 @@ def _parent(kind: type[Encoder], given: dict[str, Any]) -> Run | None:
         return None
     parent = Run.load(given.pop("from", RUNS / kind.starts_from))
     if parent.model != kind.starts_from:
-        raise RetinaError(f"--from needs a {kind.starts_from} run, and {parent.path} is {parent.model}.")
+        raise RetinaError(
+            f"--from needs a {kind.starts_from} run, and {parent.path} is {parent.model}."
+        )
     given |= {size: parent.settings["options"][size] for size in ("blocks", "hidden", "normalise")}
     return parent
 
@@ -133,7 +137,8 @@ def _job(encoder: Encoder, lesson: Lesson, validation: Targets, seed: int) -> Jo
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)  # The INN's loss draws samples.
             losses = [
-                encoder.loss(tuple(part[rows] for part in held_out), lesson).item() * (rows.stop - rows.start)
+                encoder.loss(tuple(part[rows] for part in held_out), lesson).item()
+                * (rows.stop - rows.start)
                 for rows in spans(len(held_out[0]), 1024)
             ]
         error = (lesson.simulator(encoder(watched[0])) - watched[0]).square().mean()

@@ -84,8 +84,14 @@ class CellModel(nn.Module):
         self.fast = True
         """False gives the same network in plain PyTorch operations."""
         self.pixel_range = nn.Buffer(torch.tensor([0.0, 255.0]))
-        self.pixel_shift, self.pixel_scale = nn.Buffer(torch.zeros(())), nn.Buffer(torch.full((), 255.0))
-        self.rate_shift, self.rate_scale = nn.Buffer(torch.zeros(shape.cells)), nn.Buffer(torch.ones(shape.cells))
+        self.pixel_shift, self.pixel_scale = (
+            nn.Buffer(torch.zeros(())),
+            nn.Buffer(torch.full((), 255.0)),
+        )
+        self.rate_shift, self.rate_scale = (
+            nn.Buffer(torch.zeros(shape.cells)),
+            nn.Buffer(torch.ones(shape.cells)),
+        )
         self.spikes = nn.Buffer(torch.ones(()))
         """How many there are to train on, which sets the weight of a prior."""
 
@@ -135,7 +141,9 @@ class CellModel(nn.Module):
         self.spikes.fill_(max(1.0, statistics.spikes))
         standardise = self.options.standardise
         self.pixel_shift.fill_(statistics.pixel_mean if standardise else statistics.black)
-        self.pixel_scale.fill_(statistics.pixel_spread if standardise else statistics.white - statistics.black)
+        self.pixel_scale.fill_(
+            statistics.pixel_spread if standardise else statistics.white - statistics.black
+        )
         scale = statistics.mean
         if self.options.loss != "poisson":
             self.rate_shift.copy_(torch.from_numpy(statistics.lowest))
@@ -146,7 +154,9 @@ class CellModel(nn.Module):
     def loss(self, scaled: Tensor, responses: Tensor) -> Tensor:
         targets = (responses - self.rate_shift) / self.rate_scale.where(self.rate_scale > 0, 1)
         if self.options.loss != "poisson":
-            return getattr(functional, {"mse": "mse_loss", "mae": "l1_loss"}[self.options.loss])(scaled, targets)
+            return getattr(functional, {"mse": "mse_loss", "mae": "l1_loss"}[self.options.loss])(
+                scaled, targets
+            )
         # Weighting cells by their rates makes this the likelihood, per spike of the average cell.
         weights = self.rate_scale / self.rate_scale.mean().clamp(min=1e-12)
         return (weights * (scaled - targets * (scaled + 1e-6).log())).mean()
@@ -169,7 +179,9 @@ class Ring:
     def __init__(self, length: int, row: tuple[int, ...], device: torch.device) -> None:
         self._rows = torch.zeros(2, length, *row, device=device)
         self._slots = self._rows.unbind(1)
-        self._views = [self._rows.flatten(0, 1)[slot + 1 : slot + 1 + length] for slot in range(length)]
+        self._views = [
+            self._rows.flatten(0, 1)[slot + 1 : slot + 1 + length] for slot in range(length)
+        ]
         self._slot = -1
 
     def push(self, row: Tensor) -> Tensor:

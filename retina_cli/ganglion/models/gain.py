@@ -35,4 +35,6 @@ class GainControl(nn.Module):
             change = functional.silu(layer(state) * (1 + traits[2 * index]) + traits[2 * index + 1])
             state = change + state[..., -change.shape[3] :] if index else change
         weights = (self.output + character[-1]).permute(1, 0, 2)
-        return (state.permute(2, 0, 3, 1).flatten(1, 2) @ weights).view(len(weights), state.shape[0], -1)
+        return (state.permute(2, 0, 3, 1).flatten(1, 2) @ weights).view(
+            len(weights), state.shape[0], -1
+        )

@@ -15,7 +15,9 @@ from retina_cli.ganglion.models.recurrent import Recurrent
 class Liquid(Recurrent):
     def wiring(self) -> AutoNCP:
         if self.hidden <= self.shape.cells + 2:
-            raise UsageError(f"--hidden must be at least {self.shape.cells + 3}: the cells and three more.")
+            raise UsageError(
+                f"--hidden must be at least {self.shape.cells + 3}: the cells and three more."
+            )
         # Left alone, ncps would give every seed the same wiring.
         return AutoNCP(self.hidden, self.shape.cells, seed=self.shape.seed % 2**32)
 
@@ -25,7 +27,9 @@ class CfC(Liquid):
 
     def __init__(self, shape: Shape, options: Any) -> None:
         super().__init__(shape, options)
-        self.network = ncps.torch.CfC(options.latent, self.wiring(), return_sequences=False, mixed_memory=True)
+        self.network = ncps.torch.CfC(
+            options.latent, self.wiring(), return_sequences=False, mixed_memory=True
+        )
 
     def head(self, sequences: Tensor, fast: bool) -> Tensor:
         return self.network(sequences)[0]
@@ -36,7 +40,9 @@ class LTC(Liquid):
 
     def __init__(self, shape: Shape, options: Any) -> None:
         super().__init__(shape, options)
-        self.network = ncps.torch.LTC(options.latent, self.wiring(), return_sequences=False, mixed_memory=True)
+        self.network = ncps.torch.LTC(
+            options.latent, self.wiring(), return_sequences=False, mixed_memory=True
+        )
 
     def head(self, sequences: Tensor, fast: bool) -> Tensor:
         if not fast:
@@ -55,12 +61,21 @@ def _solve_sparsely(cell: Any, inputs: Tensor, state: Tensor) -> Tensor:
 
     def synapses(kind: str) -> Any:
         source, target = weights[kind + "sparsity_mask"].nonzero(as_tuple=True)
-        mu, sigma, strength, reversal = (weights[kind + name][source, target, None] for name in ("mu", "sigma", "w", "erev"))
+        mu, sigma, strength, reversal = (
+            weights[kind + name][source, target, None] for name in ("mu", "sigma", "w", "erev")
+        )
         strength, offset = positive(strength), -sigma * mu
 
-        def add_to(current: Tensor, conductance: Tensor, potentials: Tensor) -> tuple[Tensor, Tensor]:
-            opened = strength * torch.addcmul(offset, potentials.index_select(0, source), sigma).sigmoid_()
-            return current.index_add(0, target, opened * reversal), conductance.index_add(0, target, opened)
+        def add_to(
+            current: Tensor, conductance: Tensor, potentials: Tensor
+        ) -> tuple[Tensor, Tensor]:
+            opened = (
+                strength
+                * torch.addcmul(offset, potentials.index_select(0, source), sigma).sigmoid_()
+            )
+            return current.index_add(0, target, opened * reversal), conductance.index_add(
+                0, target, opened
+            )
 
         return add_to
 
@@ -73,6 +88,8 @@ def _solve_sparsely(cell: Any, inputs: Tensor, state: Tensor) -> Tensor:
         inputs.T.contiguous(),
     )
     for _ in range(cell._ode_unfolds):
-        numerator, denominator = recurrent(current + capacitance * potentials, conductance, potentials)
+        numerator, denominator = recurrent(
+            current + capacitance * potentials, conductance, potentials
+        )
         potentials = numerator / denominator
     return potentials.T

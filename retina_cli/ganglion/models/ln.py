@@ -49,7 +49,9 @@ class LinearNonlinear(CellModel):
         traces = self.normalised(clips.flatten(2)) @ (self.spatial * self.near).T
         # As an image one pixel high with channels last, which PyTorch convolves far faster.
         image = traces[:, None].permute(0, 3, 1, 2)
-        return functional.conv2d(image, self.temporal[:, None, None], self.bias, groups=len(self.bias))[:, :, 0].mT
+        return functional.conv2d(
+            image, self.temporal[:, None, None], self.bias, groups=len(self.bias)
+        )[:, :, 0].mT
 
     def scaled(self, clips: Tensor) -> Tensor:
         drive = self._drive(clips)
@@ -63,7 +65,9 @@ class LinearNonlinear(CellModel):
 
     @torch.no_grad()
     def start_from(self, fields: "Fields", clips: Tensor) -> None:
-        self.spatial.copy_(torch.from_numpy(fields.maps).flatten(1).to(clips.device) * self.near / 2)
+        self.spatial.copy_(
+            torch.from_numpy(fields.maps).flatten(1).to(clips.device) * self.near / 2
+        )
         self.temporal.copy_(torch.from_numpy(fields.courses))
         # A natural movie drives a filter far harder than noise does.
         shrink = (2 * self._drive(clips).flatten(0, 1).std(dim=0).nan_to_num(1)).clamp(min=1).sqrt()

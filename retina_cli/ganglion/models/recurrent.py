@@ -75,7 +75,9 @@ class FrameEncoder(nn.Module):
             if maps is clips:
                 maps = convolve_windows(clips, convolution.weight)
             else:
-                maps = functional.conv2d(maps, convolution.weight, padding=1).permute(0, 2, 3, 1)
+                maps = functional.conv2d(maps, convolution.weight, padding=1).permute(0, 2, 3, 1)[
+                    :, :, :, None
+                ]
             maps = elu_norm_pool(maps, convolution.bias, norm).permute(0, 3, 1, 2)
         return maps
 
@@ -92,7 +94,9 @@ class Recurrent(CellModel):
 
     def __init__(self, shape: Shape, options: Any) -> None:
         super().__init__(shape, options)
-        self.core = FrameEncoder(shape, options.subsequence_length, options.latent, options.subsequences == 1)
+        self.core = FrameEncoder(
+            shape, options.subsequence_length, options.latent, options.subsequences == 1
+        )
         spare = min(max(7, shape.cells), 48)
         self.hidden: int = options.hidden or PAPERS_HIDDEN.get(shape.cells, shape.cells + spare)
 
@@ -103,10 +107,14 @@ class Recurrent(CellModel):
     def scaled(self, clips: Tensor) -> Tensor:
         frames, length = self.normalised(clips), self.core.frames
         count = clips.shape[1] - self.history + 1
-        starts = [turn * (length - self.options.overlap) for turn in range(self.options.subsequences)]
+        starts = [
+            turn * (length - self.options.overlap) for turn in range(self.options.subsequences)
+        ]
         parts = torch.cat([frames[:, start : start + length + count - 1] for start in starts])
         fast = self.takes_fast_path(clips)
         latent = self.core(parts, fast).unflatten(0, (len(starts), -1))
         out = self.head(latent.transpose(0, 1), fast).view(-1, count, self.shape.cells)
         # The Poisson loss needs positive rates. Under the others, ReLU comes at inference only.
-        return (self.log_rate_gain * out).clamp(max=8).exp() if self.options.loss == "poisson" else out
+        return (
+            (self.log_rate_gain * out).clamp(max=8).exp() if self.options.loss == "poisson" else out
+        )

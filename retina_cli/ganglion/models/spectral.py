@@ -70,7 +70,9 @@ def _matrices(size: Size, extent: Size, inverse: bool) -> tuple[Tensor, Tensor]:
         down *= np.where(2 * kept % size[0] == 0, 1, 2)[:, None] / (size[0] * size[1])
     parts = (
         np.stack([down.real, down.imag], axis=1),
-        np.stack([np.hstack([across.real, -across.imag]), np.hstack([across.imag, across.real])], axis=1),
+        np.stack(
+            [np.hstack([across.real, -across.imag]), np.hstack([across.imag, across.real])], axis=1
+        ),
     )
     first, second = (torch.tensor(part, dtype=torch.float32).flatten(0, 1) for part in parts)
     return first, second
@@ -82,14 +84,18 @@ class _SlidingProduct(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, mixers: Tensor, spectra: Tensor, lanes: int) -> Tensor:
         out = mixers.new_empty(*mixers.shape[:2], spectra.shape[2], lanes)
-        _slide_threaded(mixers.detach().unflatten(2, (2, -1)).numpy(), spectra.numpy(), out.numpy(), False)
+        _slide_threaded(
+            mixers.detach().unflatten(2, (2, -1)).numpy(), spectra.numpy(), out.numpy(), False
+        )
         context.spectra, context.taps = spectra, mixers.shape[2] // 2
         return out
 
     @staticmethod
     @once_differentiable
     def backward(context: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
-        out = upstream.new_empty(*upstream.shape[:2], 2, context.spectra.shape[3] - upstream.shape[3])
+        out = upstream.new_empty(
+            *upstream.shape[:2], 2, context.spectra.shape[3] - upstream.shape[3]
+        )
         _slide_threaded(out.numpy(), context.spectra.numpy(), upstream.contiguous().numpy(), True)
         return out[..., : context.taps].flatten(2), None, None
 

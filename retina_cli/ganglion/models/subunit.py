@@ -38,7 +38,9 @@ class Core(nn.Module):
         self.temporal = nn.Parameter(torch.zeros(options.channels, taps))
         self.scale = nn.Buffer(torch.ones(options.channels, 1))
         self.threshold = nn.Parameter(torch.zeros(options.channels, 1, 1))
-        self.mixing = nn.Parameter(0.3 * torch.randn(options.features, options.channels * options.maps))
+        self.mixing = nn.Parameter(
+            0.3 * torch.randn(options.features, options.channels * options.maps)
+        )
         self.gain_control = GainControl(options.features, options.hidden, memory)
         with torch.no_grad():
             self.mixing[0] = 0
@@ -85,12 +87,16 @@ class Subunit(CellModel):
     def scaled(self, clips: Tensor) -> Tensor:
         with mixed_precision(clips, self.training and self.fast):
             activity = (self._filtered(clips) + self.core.threshold.to(_precision(clips))).relu_()
-            features = self._pool(activity.view(len(activity), len(self.tiles), -1), *self._readout())
+            features = self._pool(
+                activity.view(len(activity), len(self.tiles), -1), *self._readout()
+            )
             return self._respond(features.unflatten(2, (clips.shape[0], -1)))
 
     def _filtered(self, clips: Tensor) -> Tensor:
         """(channels, subunits * clips, T - taps + 1)."""
-        pixels = self.normalised(clips.flatten(2).flatten(0, 1).T.contiguous()).to(_precision(clips))
+        pixels = self.normalised(clips.flatten(2).flatten(0, 1).T.contiguous()).to(
+            _precision(clips)
+        )
         spatial = self.tiles.matrix(self.core.spatial) @ self.tiles.patches(pixels)
         length = clips.shape[1]
         count = length - self.taps + 1
@@ -113,7 +119,9 @@ class Subunit(CellModel):
 
     def _respond(self, features: Tensor) -> Tensor:
         """(cells, features, clips, T) to (clips, T - memory, cells)."""
-        drive = features[:, 0, :, self.history - self.taps :].float() + self.core.gain_control(features, self.character)
+        drive = features[:, 0, :, self.history - self.taps :].float() + self.core.gain_control(
+            features, self.character
+        )
         rates = HIGHEST_RATE * self.ceiling.exp() * (drive + self.bias - 4.6).sigmoid()
         return rates.permute(1, 2, 0)
 
@@ -140,8 +148,14 @@ class Subunit(CellModel):
         self.maps.copy_(0.18 * functional.normalize(maps, dim=1)[:, None])
         self.maps[:, 0] *= 3
         # Each cell's first feature starts as the subunit channel whose time course is nearest.
-        likeness = torch.from_numpy(fields.courses).to(clips.device) @ functional.normalize(self.core.temporal, dim=1).T
-        self.mixing[:, 0] = functional.one_hot(likeness.argmax(dim=1) * self.options.maps, self.mixing.shape[2]) - self.core.mixing[0]
+        likeness = (
+            torch.from_numpy(fields.courses).to(clips.device)
+            @ functional.normalize(self.core.temporal, dim=1).T
+        )
+        self.mixing[:, 0] = (
+            functional.one_hot(likeness.argmax(dim=1) * self.options.maps, self.mixing.shape[2])
+            - self.core.mixing[0]
+        )
         # Neighbouring subunits agree in a natural movie, and their sum is then far larger.
         activity = self._filtered(clips).relu().view(self.options.channels, len(self.tiles), -1)
         spread = self._pool(activity, *self._readout())[:, 0].std(dim=1).median()
@@ -152,12 +166,18 @@ class Subunit(CellModel):
         typical *= 1 if (courses @ typical).sum() >= 0 else -1
         width = max(1.0, float((typical.abs() > typical.abs().max() / 2).sum()) / 4)
         lags = np.arange(self.taps)
-        offsets = (torch.arange(self.tiles.kernel) - (self.tiles.kernel - 1) / 2) / self.tiles.stride
-        for channel, (spatial, temporal) in enumerate(zip(self.core.spatial, self.core.temporal, strict=True)):
+        offsets = (
+            torch.arange(self.tiles.kernel) - (self.tiles.kernel - 1) / 2
+        ) / self.tiles.stride
+        for channel, (spatial, temporal) in enumerate(
+            zip(self.core.spatial, self.core.temporal, strict=True)
+        ):
             size, sign, delay = STARTS[channel % len(STARTS)]
             blob = (-(offsets[:, None] ** 2 + offsets**2) / (2 * size**2)).exp()
             spatial += (blob / blob.norm()).to(spatial.device)
-            temporal.copy_(torch.from_numpy(sign * np.interp(lags + delay * width, lags, typical.numpy())))
+            temporal.copy_(
+                torch.from_numpy(sign * np.interp(lags + delay * width, lags, typical.numpy()))
+            )
 
     def streamer(self) -> Callable[[Tensor], Tensor]:
         """Each frame is filtered once, and each stage keeps just the past that it needs."""
@@ -171,7 +191,10 @@ class Subunit(CellModel):
             recent = filtered.push((spatial @ patches).view(len(temporal), -1))
             activity = torch.baddbmm(self.core.threshold, temporal, recent.transpose(0, 1)).relu_()
             past = features.push(self._pool(activity.mT, *readout)[..., 0])
-            return self._respond(past.permute(1, 2, 0)[:, :, None])[0, 0] * self.rate_scale + self.rate_shift
+            return (
+                self._respond(past.permute(1, 2, 0)[:, :, None])[0, 0] * self.rate_scale
+                + self.rate_shift
+            )
 
         return step
 

@@ -20,7 +20,9 @@ class Tiles(nn.Module):
         self.kernel = 3 * stride + 2
         span, margin = SIDE * stride, (self.kernel - stride) // 2
         last = torch.tensor([shape.height - 1, shape.width - 1])
-        corners = torch.cartesian_prod(torch.arange(0, shape.height, span), torch.arange(0, shape.width, span))
+        corners = torch.cartesian_prod(
+            torch.arange(0, shape.height, span), torch.arange(0, shape.width, span)
+        )
         places = _square(SIDE)[:, None] * stride + corners + (stride - 1) / 2
         sizes = torch.tensor(shape.sizes).clamp(shape.typical_size, 2 * shape.typical_size)
         distances = torch.cdist(torch.tensor(shape.centres).float(), places.flatten(0, 1))
@@ -33,7 +35,9 @@ class Tiles(nn.Module):
             return inside[..., 0] * shape.width + inside[..., 1]
 
         patches = _square(span - stride + self.kernel)[:, None] + corners[read] - margin
-        order = near.int().argsort(dim=1, descending=True, stable=True)[:, : int(near.sum(dim=1).max())]
+        order = near.int().argsort(dim=1, descending=True, stable=True)[
+            :, : int(near.sum(dim=1).max())
+        ]
         self.pixels = nn.Buffer(flat(patches), persistent=False)
         self.centres = nn.Buffer(flat(places), persistent=False)
         self.near = nn.Buffer(order, persistent=False)
@@ -51,17 +55,23 @@ class Tiles(nn.Module):
         """Filters (channels, K, K) as the matrix from a patch to its tile's (channels * subunits)."""
         room = (SIDE - 1) * self.stride
         steps = range(0, room + 1, self.stride)
-        shifted = [functional.pad(filters, (x, room - x, y, room - y)) for y in steps for x in steps]
+        shifted = [
+            functional.pad(filters, (x, room - x, y, room - y)) for y in steps for x in steps
+        ]
         return torch.stack(shifted, dim=1).view(-1, len(self.pixels))
 
     def spread(self, maps: Tensor) -> Tensor:
         """Maps (cells, count, most) over each cell's own subunits, to maps over all of them."""
         everywhere = maps.new_zeros(*maps.shape[:2], len(self))
-        return everywhere.scatter(2, self.near[:, None].expand_as(maps), maps * self.counts[:, None])
+        return everywhere.scatter(
+            2, self.near[:, None].expand_as(maps), maps * self.counts[:, None]
+        )
 
     def sample(self, images: Tensor) -> Tensor:
         """Images (cells, H, W) at each cell's own subunits."""
-        return images.to(self.near.device).flatten(1).gather(1, self.centres[self.near]) * self.counts
+        return (
+            images.to(self.near.device).flatten(1).gather(1, self.centres[self.near]) * self.counts
+        )
 
 
 def _square(side: int) -> Tensor:

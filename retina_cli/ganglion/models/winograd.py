@@ -13,7 +13,17 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from retina_cli.core.simd import NARROW, kernel, load, matrix, product, scratch, store, thread_count, threaded
+from retina_cli.core.simd import (
+    NARROW,
+    kernel,
+    load,
+    matrix,
+    product,
+    scratch,
+    store,
+    thread_count,
+    threaded,
+)
 
 Array = np.ndarray
 CHANNELS = NARROW
@@ -29,17 +39,17 @@ def _evaluation(terms: int) -> Array:
 
 FROM_PATCH = np.linalg.inv(_evaluation(PATCH)).T.astype(np.float32, order="C")
 FROM_FILTER = torch.tensor(_evaluation(3), dtype=torch.float32)
-TO_TILE = _evaluation(TILE).T.astype(np.float32, order="C")
+TO_TILE = _evaluation(TILE).T.astype(np.float32, order="C").reshape(TILE, TILE, POINTS)
 
 
 def convolve_windows(clips: Tensor, weight: Tensor) -> Tensor:
-    """Clips (N, T, H, W) and `weight` (16, taps, 3, 3) to (windows, H, W, 16), with no bias."""
+    """Clips (N, T, H, W) and `weight` (16, taps, 3, 3) to (N, H, W, windows, 16), with no bias."""
     _, length, height, width = clips.shape
     padding = (0, -length % NARROW, 1, 1 + -width % TILE, 1, 1 + -height % TILE)
     frames = functional.pad(clips.permute(0, 2, 3, 1), padding).contiguous()
     filters = (FROM_FILTER @ weight.permute(2, 3, 1, 0).reshape(9, -1)).view(POINTS, -1, CHANNELS)
-    shape = (len(clips), length - weight.shape[1] + 1, height, width, CHANNELS)
-    return _Convolution.apply(filters, frames, shape).flatten(0, 1)
+    shape = (len(clips), height, width, (length - weight.shape[1] + 1) * CHANNELS)
+    return _Convolution.apply(filters, frames, shape).unflatten(3, (-1, CHANNELS))
 
 
 class _Convolution(torch.autograd.Function):
@@ -53,7 +63,9 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(context: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
-        by_thread = _run(context.frames, torch.zeros(context.filter_shape), upstream.contiguous(), backward=True)
+        by_thread = _run(
+            context.frames, torch.zeros(context.filter_shape), upstream.contiguous(), backward=True
+        )
         return torch.from_numpy(by_thread).sum(dim=0), None, None
 
 
@@ -62,53 +74,67 @@ def _run(frames: Tensor, filters: Tensor, maps: Tensor, backward: bool) -> Array
     own_filters = scratch(threads, *filters.shape)
     own_filters[:] = filters.numpy()
     patches = scratch(threads, 2, POINTS, frames.shape[3])
-    tiles = scratch(threads, 2, POINTS, maps.shape[1] * CHANNELS)
-    _tiles_threaded(frames.numpy(), own_filters, maps.numpy(), patches, tiles, backward)
+    points = scratch(threads, POINTS, maps.shape[3])
+    _tiles_threaded(frames.numpy(), own_filters, maps.numpy(), patches, points, backward)
     return own_filters
 
 
 @kernel
-def _exchange(maps: Array, tile: Array, top: int, left: int, backward: bool) -> None:
-    """Copy a tile out to the maps or, going backward, in from them."""
-    for window in range(len(maps)):
-        for place in range(TILE * TILE):
-            y, x, at = top + place // TILE, left + place % TILE, (place, window * CHANNELS)
-            if y >= maps.shape[1] or x >= maps.shape[2]:
-                tile[place, at[1] : at[1] + CHANNELS] = 0
-            elif backward:
-                store(tile, at, load(maps, (window, y, x, 0), CHANNELS))
-            else:
-                store(maps, (window, y, x, 0), load(tile, at, CHANNELS))
-
-
-@kernel
-def _tile_row(frames: Array, filters: Array, maps: Array, patches: Array, tiles: Array, top: int, backward: bool) -> None:
-    patch, transformed, points, tile = patches[0], patches[1], tiles[0], tiles[1, : TILE * TILE]
-    count, taps = len(maps), filters.shape[1]
-    for left in range(0, maps.shape[2], TILE):
+def _tile_row(
+    frames: Array,
+    filters: Array,
+    maps: Array,
+    patches: Array,
+    points: Array,
+    top: int,
+    backward: bool,
+) -> None:
+    patch, transformed = patches[0], patches[1]
+    count, taps = maps.shape[2] // CHANNELS, filters.shape[1]
+    rows = min(TILE, len(maps) - top)
+    for left in range(0, maps.shape[1], TILE):
+        right = min(left + TILE, maps.shape[1])
         for place in range(POINTS):
             for time in range(0, frames.shape[2], NARROW):
                 pixel = (top + place // PATCH, left + place % PATCH, time)
                 store(patch, (place, time), load(frames, pixel, NARROW))
         product(FROM_PATCH, patch, transformed, False)
-        if backward:
-            _exchange(maps, tile, top, left, True)
-            product(TO_TILE.T, tile, points, False)
+        for y in range(rows if backward else 0):
+            product(TO_TILE[y, : right - left].T, maps[top + y, left:right], points, y > 0)
         for point in range(POINTS):
             outputs = matrix(points[point], 0, (count, CHANNELS), (CHANNELS, 1))
             if backward:
-                product(matrix(transformed[point], 0, (taps, count), (1, 1)), outputs, filters[point], True)
+                product(
+                    matrix(transformed[point], 0, (taps, count), (1, 1)),
+                    outputs,
+                    filters[point],
+                    True,
+                )
             else:
-                product(matrix(transformed[point], 0, (count, taps), (1, 1)), filters[point], outputs, False)
-        if not backward:
-            product(TO_TILE, points, tile, False)
-            _exchange(maps, tile, top, left, False)
+                product(
+                    matrix(transformed[point], 0, (count, taps), (1, 1)),
+                    filters[point],
+                    outputs,
+                    False,
+                )
+        for y in range(0 if backward else rows):
+            product(TO_TILE[y, : right - left], points, maps[top + y, left:right], False)
 
 
 @threaded
-def _tiles_threaded(frames: Array, filters: Array, maps: Array, patches: Array, tiles: Array, backward: bool) -> None:
+def _tiles_threaded(
+    frames: Array, filters: Array, maps: Array, patches: Array, points: Array, backward: bool
+) -> None:
     rows = frames.shape[1] // TILE
     for thread in prange(len(filters)):
         for task in range(np.int64(thread), len(frames) * rows, len(filters)):
             clip, top = task // rows, task % rows * TILE
-            _tile_row(frames[clip], filters[thread], maps[clip], patches[thread], tiles[thread], top, backward)
+            _tile_row(
+                frames[clip],
+                filters[thread],
+                maps[clip],
+                patches[thread],
+                points[thread],
+                top,
+                backward,
+            )

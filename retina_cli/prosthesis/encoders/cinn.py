@@ -39,7 +39,9 @@ class ConditionalFlow(Encoder):
             raise RetinaError("A flow needs at least two electrodes. Use --model e2e.")
         # Every block's own linear layer for the condition, as one product.
         self.condition = nn.Linear(self.pixels, options.blocks * self.electrodes)
-        self.flow = glow_stack(self.electrodes, options.blocks, options.hidden, True, self.electrodes)
+        self.flow = glow_stack(
+            self.electrodes, options.blocks, options.hidden, True, self.electrodes
+        )
 
     def _conditions(self, percepts: Tensor) -> tuple[tuple[Tensor, ...], Tensor]:
         unit = self.unit_of(percepts)

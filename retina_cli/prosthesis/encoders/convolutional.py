@@ -40,12 +40,18 @@ class Convolutional(Encoder):
     def propose(self, targets: Tensor) -> Tensor:
         unit = self.unit_of(targets)
         with mixed_precision(targets, self.training):
-            maps = self.first(targets.flatten(1) / unit).unflatten(1, (MAP, MAP, -1)).permute(0, 3, 1, 2)
+            maps = (
+                self.first(targets.flatten(1) / unit)
+                .unflatten(1, (MAP, MAP, -1))
+                .permute(0, 3, 1, 2)
+            )
             return unit * self.last(self.convolutions(maps).permute(0, 2, 3, 1).flatten(1)).float()
 
     def loss(self, batch: tuple[Tensor, ...], lesson: "Lesson") -> Tensor:
         stimuli, percepts = batch
-        return super().loss((stimuli, with_noise(percepts, self.options.noise * self.training)), lesson)
+        return super().loss(
+            (stimuli, with_noise(percepts, self.options.noise * self.training)), lesson
+        )
 
 
 def with_noise(percepts: Tensor, share: float) -> Tensor:

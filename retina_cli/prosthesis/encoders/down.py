@@ -43,7 +43,9 @@ class Downsampling(Encoder):
     def prepare(self, lesson: "Lesson") -> None:
         """Search for the gain through the simulator: limits make the error far from quadratic."""
         self.areas.copy_(torch.from_numpy(self._areas()))
-        targets = lesson.tensor(lesson.targets[: PIXELS_TO_FIT_ON // self.pixels].at(self.resolution))
+        targets = lesson.tensor(
+            lesson.targets[: PIXELS_TO_FIT_ON // self.pixels].at(self.resolution)
+        )
 
         def error(gain: float) -> float:
             self.gain.fill_(gain)
@@ -62,7 +64,9 @@ class Downsampling(Encoder):
             return electrode_areas(self.layout, size)
         if patient.implant != "grid":
             raise UsageError("The paper's downsampling needs a grid implant. Use --preset quick.")
-        return np.kron(Frame(patient.rows).coverage(size, size), Frame(patient.cols).coverage(size, size))
+        return np.kron(
+            Frame(patient.rows).coverage(size, size), Frame(patient.cols).coverage(size, size)
+        )
 
 
 def electrode_areas(layout: Layout, resolution: int) -> np.ndarray:

@@ -25,7 +25,9 @@ class PerceptOptions(Schedule):
     """The weight of the critics' cross-entropy beside the MSE."""
 
 
-def percept_loss(encoder: Encoder, proposed: Tensor, batch: tuple[Tensor, ...], lesson: "Lesson") -> Tensor:
+def percept_loss(
+    encoder: Encoder, proposed: Tensor, batch: tuple[Tensor, ...], lesson: "Lesson"
+) -> Tensor:
     """How far the percepts of `proposed` are from the batch's targets."""
     percepts = lesson.simulator(encoder.deliver(proposed, batch[0]))
     loss = functional.mse_loss(percepts, batch[0]) + 0.1 * encoder.limits.excess(proposed)
@@ -65,7 +67,11 @@ class EndToEnd(Encoder):
         self.last = nn.Linear(width, self.electrodes)
 
     def propose(self, targets: Tensor) -> Tensor:
-        small = targets if len(self.shrink) == self.resolution else self.shrink @ targets @ self.shrink.T
+        small = (
+            targets
+            if len(self.shrink) == self.resolution
+            else self.shrink @ targets @ self.shrink.T
+        )
         with mixed_precision(targets, self.training):
             features = self.first(small.flatten(1))
             for block in self.blocks:

@@ -55,5 +55,7 @@ def _span_of_percepts(lesson: "Lesson") -> Tensor:
     """An orthonormal basis that keeps the normal equations small at a high resolution."""
     assert lesson.pairs
     count = min(MOST_DIRECTIONS, max(512, 2 * len(lesson.simulator.simulator.layout)))
-    percepts = torch.cat([lesson.tensor(part).flatten(1) for _, part in lesson.pairs.in_order(count)])
+    percepts = torch.cat(
+        [lesson.tensor(part).flatten(1) for _, part in lesson.pairs.in_order(count)]
+    )
     return torch.linalg.qr(percepts.T).Q

@@ -1,0 +1,3 @@
+from retina_cli.app import main
+
+main()

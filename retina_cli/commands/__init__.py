@@ -1,0 +1,1 @@
+"""One thin module for each subcommand: parse options, call the library, print."""

@@ -1,0 +1,67 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from retina_cli.commands.options import (
+    Device,
+    Force,
+    OneRun,
+    Output,
+    Refine,
+    Seed,
+    expand,
+    expand_one,
+    given,
+)
+
+
+def run(
+    run: OneRun,
+    inputs: Annotated[
+        list[Path], Argument(metavar="INPUT...", help="Pictures, videos, folders or .npy files.")
+    ],
+    output: Output,
+    refine: Refine = 0,
+    preview: Annotated[
+        Path | None, Option(help="Also write target beside percept: .mp4, .gif or .png.")
+    ] = None,
+    fit: Annotated[
+        str, Option(metavar="contain|crop|stretch", help="How a picture meets the field.")
+    ] = "contain",
+    samples: Annotated[
+        int, Option(min=0, max=10_000, help="cINN: draw this many stimuli for each target.")
+    ] = 0,
+    temperature: Annotated[
+        float, Option(min=0, max=10, help="cINN: the spread of those draws.")
+    ] = 1.0,
+    search: Annotated[
+        int, Option(min=0, metavar="STEPS", help="cINN: search the latent for higher likelihood.")
+    ] = 0,
+    seed: Seed = 0,
+    device: Device = "auto",
+    force: Force = False,
+) -> None:
+    """Turn pictures or video into stimuli, as .npy or .csv.
+
+    \b
+    Example:
+      retina encode runs/e2e street.mp4 -o stimuli.npy --preview percept.mp4
+    """
+    from retina_cli.prosthesis.encoding import encode_files
+    from retina_cli.prosthesis.trained import TrainedEncoder
+
+    encoder = TrainedEncoder(expand_one(run), device)
+    options = given(refine=refine, samples=samples, temperature=temperature, search=search)
+    print(
+        encode_files(
+            encoder,
+            expand(inputs),
+            output,
+            preview=preview,
+            fit=fit,
+            seed=seed,
+            force=force,
+            **options,
+        )
+    )

@@ -1,0 +1,57 @@
+from typing import Annotated
+
+from typer import Option
+
+from retina_cli.commands.options import (
+    AsTable,
+    Data,
+    Device,
+    Limit,
+    Refine,
+    Runs,
+    Split,
+    Targets,
+    given,
+    open_runs,
+    print_records,
+)
+
+
+def run(
+    runs: Runs = None,
+    table: AsTable = False,
+    targets: Targets = None,
+    limit: Limit = None,
+    refine: Refine = 0,
+    optimum: Annotated[
+        bool, Option("--optimum", help="Encoders: add the best that long optimisation finds.")
+    ] = False,
+    baseline: Annotated[
+        bool, Option("--baseline", help="Encoders: add no stimulus at all, as --table does.")
+    ] = False,
+    data: Data = None,
+    split: Split = None,
+    per_cell: Annotated[
+        bool, Option("--per-cell", help="Cell models: one record for each cell.")
+    ] = False,
+    device: Device = "auto",
+) -> None:
+    """Score runs on test data.
+
+    \b
+    Example:
+      retina eval runs/cinn runs/e2e --table --optimum --limit 200
+    """
+    from retina_cli.domains import measure
+
+    options = given(
+        targets=targets,
+        limit=limit,
+        refine=refine or None,
+        optimum=optimum,
+        baseline=baseline or table,
+        data=data,
+        split=split,
+        per_cell=per_cell,
+    )
+    print_records(measure("evaluate", open_runs(runs), device=device, **options), table)

@@ -1,0 +1,43 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from retina_cli.commands.options import (
+    Device,
+    Force,
+    Output,
+    PatientSource,
+    Resolution,
+    Scheduler,
+    Seed,
+    parse_count,
+)
+
+
+def run(
+    output: Output = Path("data/pairs.zarr"),
+    n: Annotated[
+        int,
+        Option("--n", parser=parse_count, metavar="COUNT", help="How many, such as 250k or 10M."),
+    ] = 250_000,
+    resolution: Resolution = 28,
+    patient: PatientSource = "paper",
+    seed: Seed = 0,
+    scheduler: Scheduler = None,
+    device: Device = "auto",
+    force: Force = False,
+) -> None:
+    """Simulate random stimuli and their percepts.
+
+    \b
+    Example:
+      retina gen-pairs --n 1M --resolution 9 -o data/pairs9.zarr
+    """
+    from retina_cli.prosthesis.pairs import generate_pairs
+
+    print(
+        generate_pairs(
+            output, n, patient, resolution, seed, force=force, scheduler=scheduler, device=device
+        )
+    )

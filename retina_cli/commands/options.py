@@ -1,0 +1,101 @@
+"""Options that commands share, and their conventions for standard input and output."""
+
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+from retina_cli.core.errors import RetinaError
+
+if TYPE_CHECKING:
+    from retina_cli.core.records import Record
+    from retina_cli.core.runs import Run
+
+STDIN = Path("-")
+
+Output = Annotated[Path, Option("--output", "-o", help="Where to write.")]
+OptionalOutput = Annotated[Path | None, Option("--output", "-o", help="Where to write.")]
+Force = Annotated[bool, Option("--force", help="Replace another result that retina wrote there.")]
+Seed = Annotated[int, Option(min=0, help="Seed for everything random.")]
+Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where the heavy work runs.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")
+]
+PatientSource = Annotated[
+    str, Option(metavar="paper|FILE", help="The paper's patient, or a TOML file.")
+]
+Resolution = Annotated[int, Option(help="Pixels along each side of the field.")]
+OneRun = Annotated[Path, Argument(metavar="RUN", help="A run, or - to read its path.")]
+Runs = Annotated[
+    list[Path] | None,
+    Argument(metavar="[RUN...]", help="Runs, folders of runs, or - to read paths. Default: runs/"),
+]
+AsTable = Annotated[bool, Option("--table", help="Print a table, not JSON Lines.")]
+Targets = Annotated[
+    str | None, Option(help="Encoders: mnist-5k (default), mnist, shapes, a folder or a .npy file.")
+]
+Limit = Annotated[int | None, Option(min=1, help="Encoders: use only the first so many targets.")]
+Refine = Annotated[
+    int, Option(min=0, metavar="STEPS", help="Encoders: gradient steps on each stimulus.")
+]
+Data = Annotated[
+    Path | None, Option(help="Cell models: the recording. Default: the one trained on.")
+]
+Split = Annotated[str | None, Option(metavar="test|val", help="Cell models: the frames to score.")]
+
+
+def parse_count(text: str) -> int:
+    """250k, 10M, 1.5B or 1e6."""
+    found = re.fullmatch(r"(\d+\.?\d*(?:e\d\d?)?)([kmbg]?)", str(text).lower().replace("_", ""))
+    if not found:
+        raise BadParameter(f"{text!r} is no count. Write it like 5000, 250k or 10M.")
+    return round(float(found[1]) * {"": 1, "k": 1e3, "m": 1e6, "b": 1e9, "g": 1e9}[found[2]])
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that the user set."""
+    return {
+        name: value for name, value in options.items() if value is not None and value is not False
+    }
+
+
+def expand(paths: Iterable[Path] | None) -> list[Path]:
+    """Replace - by the paths on standard input."""
+    found = []
+    for path in paths or ():
+        if path != STDIN:
+            found.append(path)
+        elif piped := [Path(line) for line in sys.stdin.read().splitlines() if line.strip()]:
+            found += piped
+        else:
+            raise RetinaError(
+                "No path came on standard input. Did the command before this one fail?"
+            )
+    return found
+
+
+def expand_one(path: Path) -> Path:
+    first, *others = expand([path])
+    if others:
+        raise RetinaError(f"{1 + len(others)} paths came on standard input, and this takes one.")
+    return first
+
+
+def open_runs(paths: Iterable[Path] | None) -> "list[Run]":
+    from retina_cli.core.runs import find_runs
+
+    return find_runs(expand(paths))
+
+
+def print_records(records: "Iterable[Record]", as_table: bool) -> None:
+    from retina_cli.core.records import to_json
+    from retina_cli.core.tables import format_table
+
+    if as_table:
+        print(format_table(list(records)), end="", flush=True)
+    else:
+        for record in records:
+            print(to_json(record), flush=True)

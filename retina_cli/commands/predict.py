@@ -1,0 +1,34 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from retina_cli.commands.options import Device, Force, OneRun, Output, expand_one
+
+
+def run(
+    run: OneRun,
+    movie: Annotated[Path, Argument(help="FILE[:KEY] of shape (T, H, W), or a recording.")],
+    output: Output,
+    device: Device = "auto",
+    force: Force = False,
+) -> None:
+    """Predict the cells' responses to a movie.
+
+    Writes (T, cells), with NaN where the history is too short.
+
+    \b
+    Example:
+      retina predict runs/subunit movie.npy -o rates.npy
+    """
+    from retina_cli.core.arrays import open_array, save_blocks
+    from retina_cli.ganglion.recordings import Recording
+    from retina_cli.ganglion.trained import TrainedModel
+
+    model, movie = TrainedModel(expand_one(run), device), expand_one(movie)
+    movies = Recording(movie).trials() if movie.is_dir() else [open_array(movie)]
+    print(
+        save_blocks(
+            output, (block for each in movies for block in model.predict_blocks(each)), force
+        )
+    )

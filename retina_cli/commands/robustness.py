@@ -1,0 +1,33 @@
+from retina_cli.commands.options import (
+    AsTable,
+    Data,
+    Device,
+    Limit,
+    Runs,
+    Seed,
+    Targets,
+    given,
+    open_runs,
+    print_records,
+)
+
+
+def run(
+    runs: Runs = None,
+    table: AsTable = False,
+    targets: Targets = None,
+    limit: Limit = None,
+    data: Data = None,
+    seed: Seed = 0,
+    device: Device = "auto",
+) -> None:
+    """Score runs under noise and faults.
+
+    \b
+    Example:
+      retina robustness runs/cfc --table
+    """
+    from retina_cli.domains import measure
+
+    options = given(targets=targets, limit=limit, data=data, seed=seed, device=device)
+    print_records(measure("robustness", open_runs(runs), **options), table)

@@ -1,0 +1,52 @@
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from retina_cli.commands.options import STDIN, Force, OptionalOutput
+from retina_cli.core.errors import UsageError, reading
+
+
+def run(
+    files: Annotated[
+        list[Path] | None,
+        Argument(metavar="[FILE...]", help="JSON Lines. Default: standard input."),
+    ] = None,
+    style: Annotated[
+        str | None,
+        Option(
+            "--format", metavar="markdown|csv|latex", help="Default: by -o's ending, or markdown."
+        ),
+    ] = None,
+    output: OptionalOutput = None,
+    force: Force = False,
+) -> None:
+    """Turn records into a table.
+
+    Seeds of one configuration share a row. The best and second best are marked.
+
+    \b
+    Example:
+      retina eval | retina table --format latex -o table.tex
+    """
+    from retina_cli.core.files import output_file
+    from retina_cli.core.records import parse_records
+    from retina_cli.core.tables import format_table
+
+    if not files and sys.stdin.isatty():
+        raise UsageError("Give files of records, or pipe them in: retina eval | retina table")
+    records: list[Any] = []
+    for path in files or [STDIN]:
+        name = "standard input" if path == STDIN else path
+        with reading(name, "UTF-8 text"):
+            content = sys.stdin.buffer.read() if path == STDIN else path.read_bytes()
+            records += parse_records(content.decode("utf-8-sig").splitlines(), name)
+    by_ending = {".csv": "csv", ".tex": "latex"}.get(
+        output.suffix.lower() if output else "", "markdown"
+    )
+    text = format_table(records, style or by_ending)
+    if output:
+        with output_file(output, force) as draft:
+            draft.write_text(text, encoding="utf-8")
+    print(f"{output}\n" if output else text, end="", flush=True)

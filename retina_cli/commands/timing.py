@@ -1,0 +1,31 @@
+from retina_cli.commands.options import (
+    AsTable,
+    Data,
+    Device,
+    Limit,
+    Runs,
+    Targets,
+    given,
+    open_runs,
+    print_records,
+)
+
+
+def run(
+    runs: Runs = None,
+    table: AsTable = False,
+    targets: Targets = None,
+    limit: Limit = None,
+    data: Data = None,
+    device: Device = "auto",
+) -> None:
+    """Measure throughput and latency.
+
+    \b
+    Example:
+      retina timing --table
+    """
+    from retina_cli.domains import measure
+
+    options = given(targets=targets, limit=limit, data=data, device=device)
+    print_records(measure("timing", open_runs(runs), **options), table)

@@ -1,0 +1,146 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from retina_cli.commands.options import (
+    Device,
+    Force,
+    OptionalOutput,
+    Scheduler,
+    Seed,
+    Targets,
+    expand_one,
+    given,
+)
+from retina_cli.core.errors import UsageError
+
+
+def run(
+    model: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            help="Encoders: down, linear, nn, inn, cinn, e2e, cinn-tuned. Cell models: ln, convnet, lstm, ltc, cfc, subunit.",
+        ),
+    ],
+    data: Annotated[
+        Path | None,
+        Option(help="Pairs or a recording, or - to read the path. Default: the one in data/"),
+    ] = None,
+    output: OptionalOutput = None,
+    seed: Seed = 0,
+    seeds: Annotated[
+        int, Option(min=1, help="Train this many runs, with seeds from --seed on.")
+    ] = 1,
+    preset: Annotated[
+        str, Option(metavar="quick|paper", help="Sized for a laptop, or as published.")
+    ] = "quick",
+    parent: Annotated[
+        Path | None, Option("--from", help="A run to start from: its core, or the cINN to tune.")
+    ] = None,
+    patient: Annotated[str | None, Option(help="Encoders: paper, or a TOML file.")] = None,
+    resolution: Annotated[
+        int | None, Option(help="Encoders: pixels along each side of the field.")
+    ] = None,
+    targets: Targets = None,
+    epochs: Annotated[int | None, Option(help="Passes over the data.")] = None,
+    steps: Annotated[int | None, Option(help="Gradient steps.")] = None,
+    minutes: Annotated[float | None, Option(help="Train for this long.")] = None,
+    batch_size: Annotated[int | None, Option(help="Items in a step.")] = None,
+    lr: Annotated[float | None, Option(help="The learning rate.")] = None,
+    head_lr: Annotated[
+        float | None, Option(help="Cell models: the learning rate outside the core.")
+    ] = None,
+    loss: Annotated[
+        str | None, Option(help="e2e: mse or legibility. Cell models: mse, mae or poisson.")
+    ] = None,
+    history: Annotated[
+        int | None, Option(help="Cell models: frames in a window. Default: 40.")
+    ] = None,
+    hidden: Annotated[int | None, Option(help="The width of the hidden layers or state.")] = None,
+    latent: Annotated[
+        int | None, Option(help="lstm, ltc, cfc: the width of the encoder's output.")
+    ] = None,
+    subsequences: Annotated[
+        int | None, Option(help="lstm, ltc, cfc: M of the multi-scale variant.")
+    ] = None,
+    overlap: Annotated[
+        int | None, Option(help="lstm, ltc, cfc: frames that subsequences share.")
+    ] = None,
+    blocks: Annotated[int | None, Option(help="inn, cinn, e2e: how many blocks.")] = None,
+    direction: Annotated[
+        str | None, Option(help="inn: percept-to-stimulus or stimulus-to-percept.")
+    ] = None,
+    train_minutes: Annotated[
+        float | None, Option(help="Cell models: use only this much of the recording.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Any other option of the model."),
+    ] = None,
+    scheduler: Scheduler = None,
+    device: Device = "auto",
+    force: Force = False,
+) -> None:
+    """Train a model into runs/NAME, or resume it.
+
+    \b
+    Example:
+      retina train --model cinn
+      retina train --model cfc --seeds 5 --loss mse
+    """
+    from retina_cli.domains import domain_of
+
+    domain_of(model)
+    options = given(
+        data=data and expand_one(data),
+        patient=patient,
+        resolution=resolution,
+        targets=targets,
+        epochs=epochs,
+        steps=steps,
+        minutes=minutes,
+        batch_size=batch_size,
+        lr=lr,
+        head_lr=head_lr,
+        loss=loss,
+        history=history,
+        hidden=hidden,
+        latent=latent,
+        subsequences=subsequences,
+        overlap=overlap,
+        blocks=blocks,
+        direction=direction,
+        train_minutes=train_minutes,
+    )
+    if parent:
+        options["from"] = expand_one(parent)
+    for setting in settings or ():
+        key, equals, value = setting.partition("=")
+        if not equals or key in (
+            "model",
+            "output",
+            "preset",
+            "seed",
+            "seeds",
+            "scheduler",
+            "device",
+            "force",
+        ):
+            raise UsageError(f"--set {setting} must be KEY=VALUE, for an option of the model.")
+        options[key.replace("-", "_")] = None if value.lower() == "none" else value
+
+    from retina_cli.studies.training import train_seeds
+
+    for path in train_seeds(
+        model,
+        output,
+        range(seed, seed + seeds),
+        scheduler,
+        preset=preset,
+        device=device,
+        force=force,
+        **options,
+    ):
+        print(path, flush=True)

@@ -1,0 +1,1 @@
+"""Work that spans runs and domains: repeated seeds, sweeps and reports."""
