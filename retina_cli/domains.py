@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from retina_cli.core.errors import RetinaError, UsageError, unknown
 from retina_cli.core.records import Record
-from retina_cli.core.runs import Run
+from retina_cli.core.runs import Run, find_runs
 from retina_cli.ganglion import models
 from retina_cli.prosthesis import encoders
 
@@ -24,6 +24,7 @@ TITLES = {"prosthesis": "Stimulus encoders", "ganglion": "Ganglion-cell models"}
 MODELS = [name for registry in DOMAINS.values() for name in registry]
 FIGURES = {
     "implant": "prosthesis",
+    "pairs": "prosthesis",
     "gallery": "prosthesis",
     "likelihood": "prosthesis",
     "curves": "core",
@@ -73,6 +74,11 @@ def measure(name: str, runs: Sequence[Run], **options: Any) -> Iterator[Record]:
     _refuse_unused([action for action, _ in work], options, f"{runs[0].model} runs")
     for action, group in work:
         yield from action(group, **accepted(action, options))
+
+
+def evaluate(*runs: Path | str, **options: Any) -> list[Record]:
+    """The records of `retina eval`, which takes the same options."""
+    return list(measure("evaluate", find_runs(map(Path, runs)), **options))
 
 
 def draw(kind: str, runs: Sequence[Run], **options: Any) -> Any:

@@ -22,12 +22,13 @@ def run(
     kind: Annotated[
         str,
         Argument(
-            help="Encoders: implant, gallery, likelihood. Cell models: traces, seeds, noise, scarcity, mosaic, cells. Any run: curves. A sweep: trials."
+            help="Encoders: implant, pairs, gallery, likelihood. Cell models: traces, seeds, "
+            "noise, scarcity, mosaic, cells. Any run: curves. A sweep: trials."
         ),
     ],
     runs: Runs = None,
     output: OptionalOutput = None,
-    patient: Annotated[str | None, Option(help="implant: paper, or a TOML file.")] = None,
+    patient: Annotated[str | None, Option(help="implant, pairs: paper, or a TOML file.")] = None,
     targets: Targets = None,
     refine: Refine = 0,
     data: Data = None,
@@ -53,7 +54,9 @@ def run(
     with style():
         if kind != "trials":
             figure = draw(
-                kind, [] if kind == "implant" and not runs else open_runs(runs), **options
+                kind,
+                [] if kind in ("implant", "pairs") and not runs else open_runs(runs),
+                **options,
             )
         elif runs and len(runs) == 1:
             figure = trials(expand_one(runs[0]))

@@ -6,26 +6,31 @@ Nothing here checks bounds, and the last axis of every array must be contiguous.
 
 import operator
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
-from llvmlite import binding, ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic, models, overload, register_model
 
 from retina_cli import __version__
 from retina_cli.core.cache import cache_folder
 
+# numba shares OpenMP's threads with torch, and on starting sets their number to its own. So,
+# before it loads, give it the number that the user, Dask or SLURM chose.
+if "numba" not in sys.modules:
+    if os.environ.get("OMP_NUM_THREADS", "").isdigit():
+        os.environ.setdefault("NUMBA_NUM_THREADS", os.environ["OMP_NUM_THREADS"])
+    elif "torch" in sys.modules:
+        os.environ.setdefault("NUMBA_NUM_THREADS", str(sys.modules["torch"].get_num_threads()))
+
+import numba
+from llvmlite import binding, ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, overload, register_model
+
+prange = numba.prange
 NARROW = 16
 LANES = 64
-# Workers of Dask and SLURM say how many cores are theirs through OpenMP's variable.
-if os.environ.get("OMP_NUM_THREADS", "").isdigit():
-    numba.set_num_threads(
-        max(1, min(int(os.environ["OMP_NUM_THREADS"]), numba.config.NUMBA_NUM_THREADS))
-    )
-
 FLOAT, INT = ir.FloatType(), ir.IntType(32)
 
 

@@ -14,6 +14,7 @@ from retina_cli.core.runs import Run
 from retina_cli.prosthesis.layout import Layout
 from retina_cli.prosthesis.pairs import draw_stimuli
 from retina_cli.prosthesis.patient import Patient
+from retina_cli.prosthesis.simulator import Simulator
 from retina_cli.prosthesis.targets import DEFAULT, Targets
 from retina_cli.prosthesis.trained import TrainedEncoder
 
@@ -27,7 +28,7 @@ def implant(runs: Sequence[Run], *, patient: str | Path = "paper") -> Figure:
     """The electrodes on the axon map, with the outline of the simulated field."""
     from retina_cli.prosthesis.anatomy import build_model
 
-    person = Patient(**runs[0].settings["patient"]) if runs else Patient.load(patient)
+    person = _patient(runs, patient)
     layout = Layout.of(person)
     model = build_model(person, layout.field, 28)
     figure, ((axes,),) = grid(1, 1, 6.5, 6)
@@ -57,31 +58,50 @@ def gallery(
     encoders = [TrainedEncoder(run, device) for run in runs]
     finest = max(encoders, key=lambda encoder: encoder.resolution)
     shown = Targets.load(targets, "test", finest.frame())[:COLUMNS]
-    figure, axes = grid(1 + 2 * len(runs), len(shown), max(0.85, 3 / len(shown)), 0.8)
-    for panel in axes.flat:
-        panel.set(xticks=[], yticks=[], frame_on=False)
+    figure, axes = _bare_grid(1 + 2 * len(runs), len(shown))
     _show_row(axes[0], "target", shown.at(finest.resolution), finest)
     for index, (encoder, name) in enumerate(zip(encoders, run_names(runs), strict=True)):
         stimuli = encoder.encode(shown.at(encoder.resolution), refine=refine)
-        places, top = encoder.network.layout.degrees, max(np.percentile(np.abs(stimuli), 99), 1e-9)
-        for panel, stimulus in zip(axes[1 + 2 * index], stimuli, strict=True):
-            panel.scatter(
-                *places.T,
-                c=stimulus,
-                cmap="RdBu",
-                vmin=-top,
-                vmax=top,
-                s=1500 / len(places),
-                edgecolors="0.85",
-                linewidths=0.3,
-            )
-            panel.set_aspect("equal")
-            panel.margins(0.08)
-        _label(axes[1 + 2 * index, 0], f"{name}\nstimulus")
+        _show_stimuli(axes[1 + 2 * index], f"{name}\nstimulus", stimuli, encoder.network.layout)
         _show_row(
             axes[2 + 2 * index], f"{name}\npercept", encoder.simulator.simulator(stimuli), encoder
         )
     return figure
+
+
+def pairs(runs: Sequence[Run], *, patient: str | Path = "paper") -> Figure:
+    """Figure 7a: random stimuli and their signed percepts at two resolutions. Red is negative."""
+    simulators = [Simulator(_patient(runs, patient), resolution) for resolution in (9, 28)]
+    stimuli = draw_stimuli(simulators[0], COLUMNS, np.random.default_rng(0))
+    figure, axes = _bare_grid(3, COLUMNS)
+    _show_stimuli(axes[0], "stimulus", stimuli, simulators[0].layout)
+    for panels, simulator in zip(axes[1:], simulators, strict=True):
+        top = np.abs(percepts := simulator(stimuli)).max()
+        for panel, percept in zip(panels, percepts, strict=True):
+            panel.imshow(percept, cmap="RdBu", vmin=-top, vmax=top)
+        _label(panels[0], f"{simulator.resolution}x{simulator.resolution}")
+    return figure
+
+
+def _patient(runs: Sequence[Run], source: str | Path) -> Patient:
+    return Patient(**runs[0].settings["patient"]) if runs else Patient.load(source)
+
+
+def _bare_grid(rows: int, columns: int) -> tuple[Figure, Any]:
+    figure, axes = grid(rows, columns, max(0.85, 3 / columns), 0.8)
+    for panel in axes.flat:
+        panel.set(xticks=[], yticks=[], frame_on=False)
+    return figure, axes
+
+
+def _show_stimuli(panels: Any, label: str, stimuli: np.ndarray, layout: Layout) -> None:
+    top = max(np.percentile(np.abs(stimuli), 99), 1e-9)
+    dots = {"s": 1500 / len(layout), "edgecolors": "0.85", "linewidths": 0.3}
+    for panel, stimulus in zip(panels, stimuli, strict=True):
+        panel.scatter(*layout.degrees.T, c=stimulus, cmap="RdBu", vmin=-top, vmax=top, **dots)
+        panel.set_aspect("equal")
+        panel.margins(0.08)
+    _label(panels[0], label)
 
 
 def _show_row(panels: Any, label: str, images: np.ndarray, encoder: TrainedEncoder) -> None:

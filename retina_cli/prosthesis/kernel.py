@@ -1,7 +1,6 @@
 """The Axon Map and its gradient in numba. Each vector lane carries one stimulus."""
 
 import numpy as np
-from numba import prange
 
 from retina_cli.core.simd import (
     LANES,
@@ -11,6 +10,7 @@ from retina_cli.core.simd import (
     load,
     magnitude,
     matrix,
+    prange,
     product,
     scratch,
     store,

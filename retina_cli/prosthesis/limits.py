@@ -35,7 +35,8 @@ class Limits(nn.Module):
     def forward(self, proposed: Tensor) -> Tensor:
         stimuli = proposed.clamp(self.low, self.high) * self.alive
         if self.active < len(self.alive):
-            strongest = stimuli.abs().topk(self.active, dim=1).indices
+            wanted = proposed.abs() * (stimuli != 0)  # Clipped values would tie.
+            strongest = _largest(wanted, self.active)
             stimuli = stimuli * torch.zeros_like(stimuli).scatter(1, strongest, 1.0)
         stimuli = _straight_through(stimuli, proposed * self.alive)
         if total := self.patient.max_total:
@@ -55,7 +56,7 @@ class Limits(nn.Module):
             spare = self.patient.whole_steps(self.patient.max_total) - whole.sum(
                 dim=1, keepdim=True
             )
-            order = remainder.topk(len(self.alive), dim=1).indices
+            order = _largest(remainder, len(self.alive))
             turn = torch.arange(len(self.alive), device=order.device).expand_as(order)
             up = up & (torch.zeros_like(order).scatter(1, order, turn) < spare)
         return self.levels[((whole + up.float()) * steps.sign()).long() - self.lowest]
@@ -63,6 +64,12 @@ class Limits(nn.Module):
     def excess(self, proposed: Tensor) -> Tensor:
         """How far a proposal strays past `amplitude`. As a penalty, it keeps training in range."""
         return (proposed - proposed.clamp(self.low, self.high)).square().mean()
+
+
+def _largest(values: Tensor, count: int) -> Tensor:
+    """Where each row's largest values are. Ties go to the first electrode, on any runtime."""
+    handicap = 1 - 1e-6 * torch.arange(values.shape[1], device=values.device)
+    return (values * handicap).topk(count, dim=1).indices
 
 
 def _straight_through(value: Tensor, gradient_of: Tensor) -> Tensor:

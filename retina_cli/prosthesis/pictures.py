@@ -1,7 +1,7 @@
 """Pictures, videos and arrays, as grey targets in [0, 1] on the patient's field."""
 
+import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -11,6 +11,7 @@ from PIL import Image, ImageOps, ImageSequence
 
 from retina_cli.core.arrays import open_array, spans, split_key
 from retina_cli.core.errors import RetinaError, UsageError, reading, unknown
+from retina_cli.prosthesis import video
 
 PICTURES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".gif", ".bmp", ".webp"}
 VIDEOS = {".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm"}
@@ -130,8 +131,6 @@ def _array(path: Path, frame: Frame) -> Iterator[np.ndarray]:
 
 
 def _picture(path: Path, frame: Frame) -> Iterator[np.ndarray]:
-    import warnings
-
     with reading(path, "a picture"):
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
             opened = Image.open(path)
@@ -155,39 +154,14 @@ def _grey(image: Image.Image, path: Path) -> np.ndarray:
     return grey * alpha / 255**2  # What is transparent gives no light.
 
 
-def _video(path: Path, frame: Frame) -> Iterator[np.ndarray]:
-    import imageio_ffmpeg
-
-    side = OVERSAMPLING * frame.resolution
-    scale = f"scale=w='round(min(ih,{side})*dar)':h='min(ih,{side})':flags=area"
-    try:
-        frames = imageio_ffmpeg.read_frames(
-            str(path.absolute()),
-            pix_fmt="gray",
-            bits_per_pixel=8,
-            input_params=["-xerror"],
-            output_params=["-vf", scale, "-fps_mode", "passthrough", "-an"],
-        )
-        width, height = next(frames)["size"]
-        while raw := b"".join(islice(frames, max(1, PIXELS_PER_BLOCK // (width * height)))):
-            yield frame.place(
-                np.frombuffer(raw, np.uint8).reshape(-1, height, width) / np.float32(255)
-            )
-    except (OSError, RuntimeError) as error:
-        raise RetinaError(f"Cannot read {path} as a video. It is cut off, or is none.") from error
-
-
 def frame_rate_of(path: Path) -> float:
     """The rate at which to play a source's frames."""
     if path.suffix.lower() == ".gif":
         with reading(path, "a picture"), Image.open(path) as image:
             return 1000 / (image.info.get("duration") or 1000 / STILL_FRAME_RATE)
-    if path.suffix.lower() not in VIDEOS:
-        return STILL_FRAME_RATE
-    import imageio_ffmpeg
+    return (path.suffix.lower() in VIDEOS and video.frame_rate(path)) or STILL_FRAME_RATE
 
-    with (
-        reading(path, "a video"),
-        closing(imageio_ffmpeg.read_frames(str(path.absolute()))) as frames,
-    ):
-        return next(frames)["fps"] or STILL_FRAME_RATE
+
+def _video(path: Path, frame: Frame) -> Iterator[np.ndarray]:
+    for block in video.read_grey(path, OVERSAMPLING * frame.resolution, PIXELS_PER_BLOCK):
+        yield frame.place(block / np.float32(255))

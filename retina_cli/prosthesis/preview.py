@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from retina_cli.core.errors import RetinaError, UsageError
+from retina_cli.core.errors import UsageError
+from retina_cli.prosthesis import video
 
 HEIGHT = 224
 MOST_ON_A_SHEET, SHEET_COLUMNS = 24, 3
@@ -32,36 +33,8 @@ def _side_by_side(targets: np.ndarray, percepts: np.ndarray) -> np.ndarray:
 
 @contextmanager
 def _video(path: Path, width: int, frame_rate: float) -> Iterator[Show]:
-    import subprocess
-
-    from imageio_ffmpeg import get_ffmpeg_exe
-
-    encoder: subprocess.Popen[bytes] | None = None
-
-    def show(targets: np.ndarray, percepts: np.ndarray) -> None:
-        nonlocal encoder
-        frames = _side_by_side(targets, percepts)
-        if encoder is None:
-            source = f"-f rawvideo -pix_fmt gray -s {frames.shape[2]}x{frames.shape[1]} -r {frame_rate} -i -"
-            codec = (
-                "-pix_fmt gray"
-                if path.suffix.lower() == ".gif"
-                else "-pix_fmt yuv420p -preset ultrafast"
-            )
-            command = f"-y -v error {source} -vf scale={2 * width}:{HEIGHT}:flags=neighbor {codec}"
-            encoder = subprocess.Popen(
-                [get_ffmpeg_exe(), *command.split(), path.absolute()], stdin=subprocess.PIPE
-            )
-        assert encoder.stdin
-        encoder.stdin.write(frames.data)
-
-    try:
-        yield show
-    finally:
-        if encoder:
-            encoder.communicate()
-            if encoder.returncode:
-                raise RetinaError("ffmpeg could not write the preview. Is the disk full?")
+    with video.grey_writer(path, (2 * width, HEIGHT), frame_rate) as write:
+        yield lambda targets, percepts: write(_side_by_side(targets, percepts))
 
 
 @contextmanager

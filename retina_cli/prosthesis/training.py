@@ -48,7 +48,7 @@ def plan(model: str, preset: str, seed: int, given: dict[str, Any]) -> Plan:
     if getattr(options, "loss", None) == "legibility" and pictures.labels is None:
         raise UsageError("--loss legibility needs labelled targets: mnist-5k or mnist.")
     require_room(lambda: kind(patient, resolution, options), "Lower --resolution or --hidden.")
-    if options.steps and preset == "quick":
+    if options.steps and not kind.learns_from_pairs:
         geometry = simulator.simulator.geometry
         work = geometry.mixing.size + geometry.basis.size + 10 * geometry.sensitivity.size
         options = with_work_limit(options, given, options.steps * USUAL_WORK / max(work, 1))

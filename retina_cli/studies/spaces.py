@@ -33,9 +33,9 @@ class Sweep(Settings):
     minutes: float | None = Field(None, gt=0)
     prune: bool | None = None
     """By default a search prunes, and a grid does not."""
-    fixed: dict[str, Value] = {}
-    grid: dict[str, list[Value]] = {}
-    space: dict[str, Range | list[Value]] = {}
+    fixed: dict[str, Value] = Field(default_factory=dict)
+    grid: dict[str, list[Value]] = Field(default_factory=dict)
+    space: dict[str, Range | list[Value]] = Field(default_factory=dict)
 
     @classmethod
     def load(cls, path: Path, **fixed: str) -> "Sweep":

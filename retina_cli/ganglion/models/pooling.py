@@ -8,11 +8,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from retina_cli.core.simd import NARROW, elu, if_greater, inlined, kernel, load, store, threaded
+from retina_cli.core.simd import (
+    NARROW,
+    elu,
+    if_greater,
+    inlined,
+    kernel,
+    load,
+    prange,
+    store,
+    threaded,
+)
 
 Array = np.ndarray
 BIAS, SIGN, OF_MEAN, OF_SQUARE = range(4)

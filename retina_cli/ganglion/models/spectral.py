@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from retina_cli.core.simd import NARROW, kernel, matrix, product, threaded
+from retina_cli.core.simd import NARROW, kernel, matrix, prange, product, threaded
 
 Array = np.ndarray
 Size = tuple[int, int]

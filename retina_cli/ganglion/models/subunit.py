@@ -24,7 +24,20 @@ if TYPE_CHECKING:
 
 FILTER_SECONDS = 0.53
 # How channels start: size in grid steps, sign, and delay in units of the time course's width.
-STARTS = ((0.6, 1, 0), (0.6, -1, 0), (0.6, 1, 2), (1, 1, -1), (0.4, 1, 1), (1, -1, 1), (1, 1, 1), (0.4, 1, 0), (0.6, 1, 3), (0.6, -1, 2), (0.6, 1, -1), (1, 1, 0))  # fmt: skip
+STARTS = (
+    (0.6, 1, 0),
+    (0.6, -1, 0),
+    (0.6, 1, 2),
+    (1, 1, -1),
+    (0.4, 1, 1),
+    (1, -1, 1),
+    (1, 1, 1),
+    (0.4, 1, 0),
+    (0.6, 1, 3),
+    (0.6, -1, 2),
+    (0.6, 1, -1),
+    (1, 1, 0),
+)
 MEAN_ACTIVITY = 0.35
 HIGHEST_RATE = 50.0
 
@@ -48,16 +61,16 @@ class Core(nn.Module):
 
 class Subunit(CellModel):
     class Options(CellOptions):
-        epochs: int | None = 12
+        epochs: int | None = 10
         batch_size: int = Field(480, ge=2, le=1 << 16)
         run: int = Field(120, ge=1, le=4096)
-        lr: float = Field(8e-3, gt=0)
+        lr: float = Field(0.016, gt=0)
         max_gradient_norm: float | None = Field(2.0, gt=0)
         channels: int = Field(16, ge=2, le=256)
         maps: int = Field(2, ge=1, le=16)
         """Pooling maps for each cell."""
         features: int = Field(8, ge=1, le=256)
-        hidden: int = Field(16, ge=1, le=256)
+        hidden: int = Field(24, ge=1, le=256)
         reach: float = Field(3.5, gt=0)
         """A map's radius, in units of the receptive field's size."""
         prior: float = Field(25.0, ge=0)

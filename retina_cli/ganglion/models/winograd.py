@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
@@ -18,6 +17,7 @@ from retina_cli.core.simd import (
     kernel,
     load,
     matrix,
+    prange,
     product,
     scratch,
     store,

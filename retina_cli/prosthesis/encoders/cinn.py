@@ -26,9 +26,11 @@ class ConditionalFlow(Encoder):
 
     class Options(NetworkOptions):
         lr: float = Field(3e-3, gt=0)
+        # Longer training fits pairs better, and pictures, which are unlike any pair, worse.
+        steps: int | None = 500
         blocks: int = Field(9, ge=1, le=64)
         hidden: int = Field(512, ge=1, le=8192)
-        ridge: float | None = Field(0.1, gt=0)
+        ridge: float | None = Field(0.03, gt=0)
         """Start each block's condition at the linear encoder with this ridge."""
 
     paper: ClassVar = PAPER_SCHEDULE | {"ridge": None, "lr": 1e-3}

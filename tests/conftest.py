@@ -1,0 +1,84 @@
+import os
+import shutil
+import tempfile
+from functools import cache
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Start from a cold cache, which parallel workers inherit and share."""
+    if hasattr(config, "workerinput"):
+        os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+        return
+    os.environ["RETINA_CACHE"] = folder = tempfile.mkdtemp(prefix="retina-tests-")
+    config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+
+
+@pytest.fixture(autouse=True)
+def empty_working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    return tmp_path_factory.mktemp("shared é")
+
+
+@pytest.fixture(scope="session")
+def pairs(shared):
+    from retina_cli import generate_pairs
+
+    return generate_pairs(shared / "pairs.zarr", 3000, resolution=9)
+
+
+@pytest.fixture(scope="session")
+def recording(shared):
+    from retina_cli import synthesize
+
+    return synthesize(shared / "retina.zarr", cells=4, frames=2000, height=26, width=30)
+
+
+@pytest.fixture(scope="session")
+def trained(shared, request):
+    """A briefly trained run of any model, made once."""
+    from retina_cli import domains, train
+
+    @cache
+    def run(model):
+        if domains.domain_of(model) == "ganglion":
+            options = {
+                "data": request.getfixturevalue("recording"),
+                "steps": 6,
+                "batch_size": 64,
+                "history": 12,
+            }
+        else:
+            options = {"data": request.getfixturevalue("pairs")}
+            if model not in ("down", "linear"):
+                options |= {"steps": 20, "batch_size": 64, "hidden": 16}
+            if model == "cinn-tuned":
+                options["from"] = run("cinn")
+        return train(model, shared / "runs" / model, **options)
+
+    return run
+
+
+@pytest.fixture
+def server(monkeypatch):
+    from support import FileServer
+
+    with FileServer() as running:
+        monkeypatch.setenv("RETINA_MIRROR", running.url)
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        yield running
