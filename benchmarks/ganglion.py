@@ -1,4 +1,10 @@
-"""The paper's four models beside the same networks in plain float32 PyTorch, in windows a second."""
+"""The paper's four models beside the same networks in plain float32 PyTorch, in windows a second.
+
+Our memory allocator's settings also speed the plain network up, and cannot be undone. So that is
+timed twice: first as it comes, and then in turns with ours under those settings.
+
+Arguments, all optional: cells, frame height and frame width.
+"""
 
 import sys
 import tempfile
@@ -7,7 +13,7 @@ from itertools import count
 from pathlib import Path
 
 import torch
-from measure import race
+from measure import Contender, compare, race, speeds_of
 
 from retina_cli.core.devices import reuse_freed_memory
 from retina_cli.ganglion.inference import outputs
@@ -49,20 +55,27 @@ def prediction(model: CellModel, recording: Recording, windows: int) -> tuple[Ca
     return lambda: list(outputs(model.eval(), movie, model.history)), windows
 
 
+def contenders(name: str, recording: Recording, fast: bool) -> dict[str, Contender]:
+    return {
+        f"train {name}": (training_step(build(name, recording, fast), recording), BATCH),
+        f"predict {name}": prediction(
+            build(name, recording, fast), recording, 4096 if fast else 512
+        ),
+    }
+
+
 def main(cells: int = 9, height: int = 50, width: int = 50) -> None:
-    reuse_freed_memory()
     with tempfile.TemporaryDirectory() as folder:
         path = synthesize(Path(folder) / "retina", cells, 5000, height=height, width=width)
-        recording = Recording(path)
+        ours, plain = {}, {}
         for name in ("convnet", "lstm", "ltc", "cfc"):
-            ours, plain = build(name, recording, True), build(name, recording, False)
-            steps = [(training_step(model, recording), BATCH) for model in (ours, plain)]
-            race(f"train {name}", steps[0], plain_PyTorch=steps[1])
-            race(
-                f"predict {name}",
-                prediction(ours, recording, 4096),
-                plain_PyTorch=prediction(plain, recording, 512),
-            )
+            ours |= contenders(name, Recording(path), fast=True)
+            plain |= contenders(name, Recording(path), fast=False)
+        untouched = {case: speeds_of({case: contender})[case] for case, contender in plain.items()}
+        reuse_freed_memory()
+        for case in ours:
+            speed = race(case, ours[case], plain_with_our_allocator=plain[case])
+            compare(case, speed, "plain", untouched[case])
 
 
 if __name__ == "__main__":

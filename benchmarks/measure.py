@@ -20,16 +20,24 @@ def rate(action: Callable[[], object], items: int) -> float:
     return calls * items / elapsed
 
 
-def race(case: str, ours: Contender, **peers: Contender) -> None:
-    """Print items a second. A contender is an action and the items that one call handles."""
-    contenders = {"ours": ours, **peers}
+def speeds_of(contenders: dict[str, Contender]) -> dict[str, float]:
+    """Items a second. A contender is an action and the items that one call handles."""
     for action, _ in contenders.values():
         action()
     rounds = [{name: rate(*each) for name, each in contenders.items()} for _ in range(ROUNDS)]
-    speeds = {name: median(each[name] for each in rounds) for name in contenders}
+    return {name: median(each[name] for each in rounds) for name in contenders}
+
+
+def race(case: str, ours: Contender, **peers: Contender) -> float:
+    speeds = speeds_of({"ours": ours, **peers})
     for peer in peers:
-        record = {"case": case, "peer": peer.replace("_", " "), "ours": speeds["ours"]}
-        report(record | {"theirs": speeds[peer], "ratio": speeds["ours"] / speeds[peer]})
+        compare(case, speeds["ours"], peer.replace("_", " "), speeds[peer])
+    return speeds["ours"]
+
+
+def compare(case: str, ours: float, peer: str, theirs: float) -> None:
+    speeds = {"ours": round(ours), "theirs": round(theirs) if theirs > 100 else theirs}
+    report({"case": case, "peer": peer} | speeds | {"ratio": round(ours / theirs, 1)})
 
 
 def report(record: dict[str, object]) -> None:

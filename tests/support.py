@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shlex
 import subprocess
 import sys
@@ -106,3 +107,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *details):
         pass
+
+
+def child(folder, command, size_limit):
+    """The body of a forked command. Past `size_limit`, writes fail as on a full disk."""
+    os.chdir(folder)
+    os.dup2(os.open("stderr", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    sys.argv = ["retina", *shlex.split(command)]
+    if size_limit:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size_limit, size_limit))
+    app()

@@ -86,5 +86,6 @@ def run(
         print(import_spikes(output, stimulus, **timed, **shared))
     else:
         raise UsageError(
-            "Give --response with --frame-rate, or --spikes with --frame-times, and no option of the other kind."
+            "Give --response with --frame-rate, or --spikes with --frame-times, and no "
+            "option of the other kind."
         )

@@ -21,7 +21,8 @@ def run(
         str,
         Option(
             metavar="NAME",
-            help="Encoders: down, linear, nn, inn, cinn, e2e, cinn-tuned. Cell models: ln, convnet, lstm, ltc, cfc, subunit.",
+            help="Encoders: down, linear, nn, inn, cinn, e2e, cinn-tuned. "
+            "Cell models: ln, convnet, lstm, ltc, cfc, subunit.",
         ),
     ],
     data: Annotated[

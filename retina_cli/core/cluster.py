@@ -37,7 +37,7 @@ def run_tasks(
     with _connect(scheduler) as client:
         from distributed import KilledWorker, as_completed
 
-        tasks, running, checked = iter(tasks), as_completed(), set[str]()
+        tasks, running, checked = iter(tasks), as_completed(loop=client.loop), set[str]()
         submitted = {}
         while True:
             workers = set(client.nthreads())

@@ -28,7 +28,7 @@ def download(name: str, folders: Sequence[str]) -> Path:
             try:
                 _continue_download(url, draft)
             except requests.HTTPError as error:
-                failure = f"{url} answers {error.response.status_code}"
+                failure = f"{url} answers {getattr(error.response, 'status_code', error)}"
             except requests.RequestException as error:
                 failure = f"{url} is unreachable or broke off ({type(error).__name__})"
             else:

@@ -47,8 +47,9 @@ def _receipt(path: Path) -> Path:
 @contextmanager
 def output_file(path: Path, force: bool = False) -> Iterator[Path]:
     """Yield a draft that becomes `path` on success. An equal file is left untouched."""
-    if path.is_dir():
-        raise RetinaError(f"{path} is a folder. Give -o a file name.")
+    if path.exists() and not path.is_file():
+        raise RetinaError(f"{path} is a folder or a device. Give -o a file name.")
+    path = path.resolve() if path.is_symlink() else path
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.stem}.partial{path.suffix}")
     draft.touch()

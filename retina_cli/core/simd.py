@@ -247,7 +247,7 @@ def product(a: np.ndarray, b: np.ndarray, out: np.ndarray, add: bool) -> None:
 
 @intrinsic
 def matrix(_: Any, array: Any, start: Any, shape: Any, steps: Any) -> Any:
-    """A view of contiguous float32 `array` whose [i, j] is flat[start + i * steps[0] + j * steps[1]]."""
+    """A view of contiguous `array` whose [i, j] is flat[start + i * steps[0] + j * steps[1]]."""
     view = types.Array(types.float32, 2, "A")
 
     def code(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -78,7 +78,7 @@ def read_sheet(
     raise RetinaError(f"{path} needs a header row with the columns {wanted}.")
 
 
-def _rows(lines: Sequence[str], separator: str) -> "csv._reader":
+def _rows(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import torch
-from pydantic import Field
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from retina_cli.core.checkpoints import State, load_checkpoint, save_checkpoint, weights_of
@@ -36,6 +36,12 @@ class Schedule(Settings):
     decay: Literal["linear", "plateau", "none"] = "linear"
     patience: int | None = Field(None, ge=1)
     max_gradient_norm: float | None = Field(None, gt=0)
+
+    @model_validator(mode="after")
+    def _ends(self) -> Self:
+        if self.epochs is None and not (self.steps or self.minutes):
+            raise ValueError("Training needs a length: epochs, steps or minutes.")
+        return self
 
 
 @dataclass

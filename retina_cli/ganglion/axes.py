@@ -44,7 +44,10 @@ def movie_readings(movie: LazyArray) -> list[Arranged]:
         raise RetinaError(
             f"{movie.name} has shape {movie.shape}, like a colour movie. Make it grey."
         )
-    return [Arranged(movie, order) for order in MOVIE_ORDERS[movie.ndim]]
+    usual, matlab = (Arranged(movie, order) for order in MOVIE_ORDERS[movie.ndim])
+    # Time comes after the frame only where it is plainly the longer axis.
+    plain = matlab.size("t") > max(matlab.size("h"), matlab.size("w"), usual.size("t"))
+    return [matlab, usual] if plain else [usual]
 
 
 def arrange(
@@ -68,7 +71,6 @@ def arrange(
         and (frames.size("n") == spikes.size("n") or (cells and frames.size("n") == 1))
         and cells in (None, spikes.size("c"))
     ]
-    # The documented order of a movie wins over MATLAB's.
     fitting = [pair for pair in fitting if pair[0].order == fitting[0][0].order]
     if cell_axis and (len(fitting) > 1 or not cells):
         place = CELL_AXES[cell_axis]
@@ -79,7 +81,8 @@ def arrange(
     if not fitting:
         expected = f", and {cells} cells as in training" if cells else ""
         raise RetinaError(
-            f"{shapes}. They need the same length in time, to one bin, and the same trials{expected}."
+            f"{shapes}. "
+            f"They need the same length in time, to one bin, and the same trials{expected}."
         )
     if (
         len(

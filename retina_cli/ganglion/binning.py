@@ -102,7 +102,8 @@ def _timed_movie(
             if fits and not rest and times.shape in ((times.size,), (rows, length)):
                 return reading, times.reshape(rows, length)[:, : reading.size("t")]
     raise RetinaError(
-        f"{source} holds {times.size:,} times, and {movie.name} has shape {movie.shape}. Give one time for each frame shown."
+        f"{source} holds {times.size:,} times, and {movie.name} has shape {movie.shape}. "
+        "Give one time for each frame shown."
     )
 
 
@@ -150,7 +151,10 @@ def _check_clocks(trains: Spikes, onsets: np.ndarray, period: float) -> None:
     elif stretch <= FEWEST_FRAMES_COVERED:
         cause = "They are bunched up, as if their unit were larger: check --spike-unit"
     elif stretch < 2:
-        cause = f"The clocks seem to differ: try --clock-offset {first - times.min():.6g}, or your measured offset"
+        cause = (
+            f"The clocks seem to differ: try --clock-offset {first - times.min():.6g}, or "
+            "your measured offset"
+        )
     else:
         cause = "If the spikes also cover other stimuli, pass --allow-outside"
     raise RetinaError(

@@ -22,7 +22,7 @@ COLOURS = {"ON": "#d95f02", "OFF": "#1b6ca8"}
 
 
 def traces(runs: Sequence[Run], *, data: Path | None = None, device: str = "auto") -> Figure:
-    """Predicted against recorded responses on the test split, for cells spread over the recording."""
+    """Predicted against recorded responses on the test split, for a few of the cells."""
     exams = Exam.for_runs(runs, data, device)
     recording = exams[0].recording
     cells = _spread(len(recording.cells), TRACED_CELLS)
@@ -142,9 +142,8 @@ def cells(runs: Sequence[Run], *, data: Path | None = None, device: str = "auto"
         )
         column[0].set_title(f"{model.cells[cell]}: {fields.describe(cell)['polarity']}")
         for panel in column:
-            panel.set(
-                yticks=[], **({"xlabel": "ms before"} if panel is column[2] else {"xticks": []})
-            )
+            panel.set(yticks=[], xticks=[])
+        column[2].set(xlabel="ms before", xticks=_lags_ms(fields)[[0, -1]].round())
     for panel, label in zip(
         axes[:, 0], ("STA", "field", "time course", "most exciting"), strict=True
     ):

@@ -86,8 +86,10 @@ def check_same_frames(movie: Arranged, clip: Arranged) -> None:
     )
     if ours != theirs:
         raise RetinaError(
-            f"{clip.array.name} has frames of {clip.size('h')}x{clip.size('w')} {clip.array.dtype}, and "
-            f"{movie.array.name} has {movie.size('h')}x{movie.size('w')} {movie.array.dtype}. They must match."
+            f"{clip.array.name} has frames of {clip.size('h')}x{clip.size('w')} "
+            f"{clip.array.dtype}, and "
+            f"{movie.array.name} has {movie.size('h')}x{movie.size('w')} {movie.array.dtype}. "
+            "They must match."
         )
 
 

@@ -114,7 +114,7 @@ def _with_length(movies: Tensor, length: float) -> Tensor:
 
 def _gradients(model: TrainedModel, windows: Tensor, cells: Tensor) -> Tensor:
     """The gradient of cell `cells[i]`'s rate for window i."""
-    gradients = []
+    gradients: list[Tensor] = []
     for rows in spans(len(windows), max(1, PIXELS_PER_BATCH // windows[0].numel())):
         with torch.enable_grad():
             batch = windows[rows].detach().requires_grad_()

@@ -49,7 +49,8 @@ class TrainedModel:
         if tuple(movie.shape[1:]) != self.frame_shape or not len(movie):
             height, width = self.frame_shape
             raise RetinaError(
-                f"The movie has shape {movie.shape}, and {self.run.path} needs (T, {height}, {width})."
+                f"The movie has shape {movie.shape}, and {self.run.path} needs (T, {height}, "
+                f"{width})."
             )
         reuse_freed_memory()
         places = np.linspace(0, len(movie) - 1, min(len(movie), FRAMES_TO_JUDGE_SCALE)).astype(int)
@@ -80,7 +81,8 @@ class TrainedModel:
                 if (store := Run.peek(place)) and store.identity == self.run.settings["data"]:
                     return Recording(place)
             raise RetinaError(
-                f"{self.run.path} was trained on {relative}, which is gone or has changed. Pass --data STORE."
+                f"{self.run.path} was trained on {relative}, which is gone or has changed. "
+                "Pass --data STORE."
             )
         recording = Recording(path)
         same_rate = abs(recording.frame_rate / self.network.shape.frame_rate - 1) < 0.05

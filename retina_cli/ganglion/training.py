@@ -46,7 +46,8 @@ def plan(model: str, preset: str, seed: int, given: dict[str, Any]) -> Plan:
     parent = _parent(model, given)
     options = choose_options(kind.Options, model, preset, kind.paper, given)
     recording = Recording(data)
-    shape = Shape(*recording.frames.shape[1:], len(recording.cells), recording.frame_rate, seed)  # type: ignore[call-arg]
+    _, height, width = recording.frames.shape
+    shape = Shape(height, width, len(recording.cells), recording.frame_rate, seed)
     kind.check_frames(shape)
     if parent and abs(parent.facts["shape"]["frame_rate"] / shape.frame_rate - 1) > 0.05:
         raise RetinaError(f"{parent.path} was trained at another frame rate than {data} has.")

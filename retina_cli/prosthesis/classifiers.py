@@ -30,6 +30,8 @@ ARCHITECTURES = {
     "critic-2": ((16, 4, 2), (32, 5, 2)),
     "critic-3": ((16, 3, 2), (16, 3, 1), (48, 3, 2)),
 }
+# Batch norm ties a classifier to one contrast. The judge has none, so a dim digit is a digit.
+NORMED = ("critic-1", "critic-3")
 CRITICS = tuple(name for name in ARCHITECTURES if name != "judge")
 
 
@@ -43,7 +45,7 @@ class Classifier(nn.Module):
         inputs = 1
         for channels, kernel, stride in ARCHITECTURES[name]:
             convolution = nn.Conv2d(inputs, channels, kernel, stride, kernel // 2)
-            layers += [convolution, nn.BatchNorm2d(channels), nn.ReLU()]
+            layers += [convolution, *[nn.BatchNorm2d(channels)] * (name in NORMED), nn.ReLU()]
             inputs, side = channels, (side + kernel // 2 * 2 - kernel) // stride + 1
         layers += [nn.Flatten(), nn.Linear(inputs * side**2, 96), nn.ReLU(), nn.Linear(96, 10)]
         self.layers = nn.Sequential(*layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]

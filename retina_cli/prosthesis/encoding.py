@@ -30,7 +30,7 @@ def encode_files(
     force: bool = False,
     **options: Any,
 ) -> Path:
-    """One row for each picture or frame, in order. `options` are those of `TrainedEncoder.encode`."""
+    """One row for each picture or frame, in order. `options` go to `TrainedEncoder.encode`."""
     if output.suffix.lower() not in (".npy", ".csv"):
         raise UsageError(f"{output} must end in .npy or .csv.")
     sources, frame = list_sources(inputs), encoder.frame(fit)

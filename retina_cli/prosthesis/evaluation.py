@@ -120,7 +120,7 @@ def robustness(
 ) -> Iterator[Record]:
     cases = [("none", 0), *((fault, level) for fault, levels in FAULTS.items() for level in levels)]
     for bench in Bench.for_runs(runs, targets, limit, device):
-        clean = {}
+        clean: dict[TrainedEncoder, float] = {}
         for fault, level in cases:
             simulator = _true_patient(bench.first, fault, level)
             for encoder in bench.encoders:

@@ -115,7 +115,7 @@ def _label(panel: Any, text: str) -> None:
 
 
 def likelihood(runs: Sequence[Run], *, targets: str | Path = DEFAULT) -> Figure:
-    """Figure 6: a cINN's likelihood against MSE, and what searching the latent does to the worst."""
+    """Figure 6: a cINN's likelihood against MSE, and the worst after a latent search."""
     flows = [encoder for encoder in map(TrainedEncoder, runs) if hasattr(encoder.network, "decode")]
     if not flows:
         raise RetinaError("This figure needs a cINN. Train one with `retina train --model cinn`.")

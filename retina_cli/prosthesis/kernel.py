@@ -23,7 +23,7 @@ Array = np.ndarray
 
 
 def percepts(geometry: Geometry, stimuli: Array, out: Array, winners: Array) -> None:
-    """Fill `out` (N, pixels) and, unless it is empty, `winners` (ceil(N / LANES), pixels, LANES)."""
+    """Fill `out` (N, pixels) and, unless it is empty, `winners` (groups, pixels, LANES)."""
     work = _work_space(len(stimuli), stimuli.shape[1], out.shape[1])
     _percepts_threaded(geometry, stimuli, out, winners, *work)
 

@@ -26,7 +26,7 @@ STILL_FRAME_RATE = 10.0
 
 @dataclass(frozen=True)
 class Frame:
-    """Where pictures go: `resolution` pixels a side, over a field `aspect` times as wide as high."""
+    """Where pictures go: `resolution` pixels a side, on a field of width / height `aspect`."""
 
     resolution: int
     aspect: float = 1.0
@@ -67,7 +67,8 @@ def to_unit_range(values: np.ndarray, name: object) -> np.ndarray:
     low, high = float(values.min()), float(values.max())
     if not (low >= -1e-3 and high <= white + 1e-3):
         raise RetinaError(
-            f"{name} has {values.dtype} values from {low:g} to {high:g}. Scale them to [0, {white}]."
+            f"{name} has {values.dtype} values from {low:g} to {high:g}. "
+            f"Scale them to [0, {white}]."
         )
     return np.clip(values.astype(np.float32) / np.float32(white), 0, 1)
 

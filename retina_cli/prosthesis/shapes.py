@@ -18,7 +18,7 @@ def draw_shapes(count: int, seed: int) -> np.ndarray:
     for index in range(count):
         canvas = Image.new("L", (CANVAS, CANVAS))
         painters[index % len(painters)](ImageDraw.Draw(canvas), random)
-        images[index] = canvas.rotate(random.normal(0, 8)).reduce(CANVAS // SIZE)
+        images[index] = np.asarray(canvas.rotate(random.normal(0, 8)).reduce(CANVAS // SIZE))
     return images
 
 

@@ -57,7 +57,7 @@ class Simulator:
         self.check_shape(stimuli.shape)
         if not np.isfinite(stimuli).all():
             raise RetinaError("Stimuli hold NaN or infinity. Remove or fill those values.")
-        rows = np.require(np.atleast_2d(stimuli), requirements="CW")
+        rows = np.require(np.atleast_2d(stimuli), requirements=["C", "W"])
         out = np.empty((len(rows), self.resolution**2), np.float32)
         if self.device == "cpu":
             kernel.percepts(self.geometry, rows, out, NO_WINNERS)

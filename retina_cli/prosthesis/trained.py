@@ -102,7 +102,7 @@ class TrainedEncoder:
         return stimuli
 
     def stimulus(self, targets: Any, frame_rate: float = 30.0, refine: int = 0) -> Any:
-        """A pulse2percept `Stimulus`: static for one target, and one time point a frame for many."""
+        """A pulse2percept `Stimulus`: static for one target, else one time point a frame."""
         from pulse2percept.stimuli import Stimulus
 
         stimuli = self.encode(targets, refine=refine)

@@ -99,12 +99,13 @@ def _patient_and_pairs(
     if data is None and (kind.learns_from_pairs or (unsettled and DEFAULT_PATH.exists())):
         data = DEFAULT_PATH
     pairs = Pairs(Path(data)) if data else None
-    for store in filter(None, (pairs and pairs.store, parent)):
+    for store in filter(None, (pairs.store if pairs else None, parent)):
         theirs, size = Patient(**store.settings["patient"]), store.settings["resolution"]
         if patient not in (None, theirs) or resolution not in (None, size):
             what = f"resolution {size}" if resolution not in (None, size) else "another patient"
             raise RetinaError(
-                f"{store.path} was made for {what}. Leave that option out, or make it again to match."
+                f"{store.path} was made for {what}. "
+                "Leave that option out, or make it again to match."
             )
         patient, resolution = theirs, size
     if pairs and kind.learns_from_pairs and pairs.count < FEWEST_PAIRS:

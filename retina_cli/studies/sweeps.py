@@ -104,7 +104,9 @@ def sweep_records(path: Path) -> Iterator[Record]:
     ):
         labels = {"trial": trial.number, "status": trial.status} | trial.choice
         runs = [
-            Run.load(run) for seed in sweep.seeds if (run := trial.run_path(path, seed)).exists()
+            Run.load(folder)
+            for seed in sweep.seeds
+            if (folder := trial.run_path(path, seed)).exists()
         ]
         if trial.status == "failed":
             heading = dict.fromkeys(("run", "model", "data", "seed", "params")) | {

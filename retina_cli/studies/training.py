@@ -31,7 +31,7 @@ def train(
 def train_seeds(
     model: str, output: Path | None, seeds: Sequence[int], scheduler: str | None, **arguments: Any
 ) -> Iterator[Path]:
-    """Runs named OUTPUT-seedN, or OUTPUT for a single seed. One that fails does not stop the rest."""
+    """Runs named OUTPUT-seedN, or OUTPUT for one seed. A failure does not stop the rest."""
     output = output or RUNS / model
     names = [
         output if len(seeds) == 1 else output.with_name(f"{output.name}-seed{seed}")

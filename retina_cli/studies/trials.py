@@ -131,4 +131,4 @@ def _train(trial: Trial, sweep: Sweep, folder: Path, device: str) -> None:
             trial.status = "pruned"
             break
     trial.value = fmean(objective(run.facts["best"]) for run in runs)
-    trial.curve = [objective(row) for row in runs[0].history().to_dict("records")]  # type: ignore[arg-type]
+    trial.curve = [objective(row) for row in runs[0].history().to_dict("records")]

@@ -76,7 +76,7 @@ def test_models_recover_the_synthetic_retina(name, retina_and_runs):
 
 def test_the_spike_triggered_average_of_noise_is_the_filter():
     recording = Recording(
-        synthesize("noise", cells=2, frames=20_000, height=8, width=8, scene="noise")
+        synthesize("noise", cells=2, frames=60_000, height=8, width=8, scene="noise")
     )
     averages = spike_triggered_average(recording, recording.splits["train"], 30)
     filters = (

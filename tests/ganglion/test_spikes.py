@@ -81,9 +81,8 @@ def test_a_pause_ends_a_trial_and_a_test_clip_repeats():
     np.save("shown.npy", np.r_[ONSETS[:60], ONSETS[80:140]])
     np.save("repeats.npy", ONSETS[140:].reshape(3, 20))
     retina(
-        IMPORT
-        + as_csv()
-        + " --frame-times shown.npy --frame-unit s --test-stimulus clip.npy --test-frame-times repeats.npy"
+        IMPORT + as_csv() + " --frame-times shown.npy --frame-unit s --test-stimulus clip.npy "
+        "--test-frame-times repeats.npy"
     )
     recording = Recording("store")
     assert recording.array("borders").tolist() == [0, 60, 120, 140]

@@ -35,7 +35,8 @@ def test_the_report_is_self_contained_and_names_stay_text(report):
 @pytest.mark.skipif(not shutil.which("chromium"), reason="no Chromium")
 def test_the_report_in_a_browser(report, tmp_path):
     Path("probed.html").write_text(re.sub(r"<meta http-equiv[^>]*>", "", report) + PROBE)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync --dump-dom --window-size=500,900"
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync --dump-dom --window-size=500,900"
     flags += " --no-sandbox" * (os.geteuid() == 0)
     page = subprocess.run(
         [

@@ -49,7 +49,8 @@ def test_failed_trials_are_recorded_and_the_sweep_goes_on(pairs):
 
 def test_a_search_stays_in_its_space_and_prunes(recording):
     Path("study.toml").write_text(
-        'model = "ln"\ntrials = 9\n[fixed]\nepochs = 4\n[space]\nlr = {low = 1e-5, high = 0.1, log = true}\nhistory = {low = 2, high = 30}'
+        'model = "ln"\ntrials = 9\n[fixed]\nepochs = 4\n[space]\n'
+        "lr = {low = 1e-5, high = 0.1, log = true}\nhistory = {low = 2, high = 30}"
     )
     rows = records("sweep study.toml --data", recording)
     assert len({row["lr"] for row in rows}) == 9 and all(2 <= row["history"] <= 30 for row in rows)

@@ -99,7 +99,8 @@ class CellModel(nn.Module):
     def check_frames(cls, shape: Shape) -> None:
         if min(shape.height, shape.width) < cls.smallest_frame:
             raise RetinaError(
-                f"This model needs frames of at least {cls.smallest_frame}x{cls.smallest_frame}, and "
+                "This model needs frames of at least "
+                f"{cls.smallest_frame}x{cls.smallest_frame}, and "
                 f"these are {shape.height}x{shape.width}. Use --model subunit or ln."
             )
 

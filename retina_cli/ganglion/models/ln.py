@@ -71,5 +71,5 @@ class LinearNonlinear(CellModel):
         self.temporal.copy_(torch.from_numpy(fields.courses))
         # A natural movie drives a filter far harder than noise does.
         shrink = (2 * self._drive(clips).flatten(0, 1).std(dim=0).nan_to_num(1)).clamp(min=1).sqrt()
-        self.spatial /= shrink[:, None]
-        self.temporal /= shrink[:, None]
+        self.spatial.div_(shrink[:, None])
+        self.temporal.div_(shrink[:, None])

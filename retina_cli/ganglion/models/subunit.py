@@ -119,7 +119,7 @@ class Subunit(CellModel):
         return spatial.view(len(banded), -1, length) @ banded.mT
 
     def _readout(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The maps over all subunits, their mean output, and each cell's mixing of what they pool."""
+        """The maps over all subunits, their mean output, and each cell's mixing of them."""
         maps = self.tiles.spread(self.maps).flatten(0, 1)
         mixing = (self.mixing + self.core.mixing) * self.feature_scale
         return maps, MEAN_ACTIVITY * maps.sum(dim=1, keepdim=True), mixing
@@ -156,7 +156,7 @@ class Subunit(CellModel):
         if self.core.spatial.requires_grad:
             self._start_core(torch.from_numpy(fields.courses))
             spread = self._filtered(clips).flatten(1).std(dim=1, keepdim=True)
-            self.core.scale /= spread.clamp(min=1e-6).nan_to_num(1)
+            self.core.scale.div_(spread.clamp(min=1e-6).nan_to_num(1))
         maps = self.tiles.sample(torch.from_numpy(fields.maps)).clamp(min=0)
         self.maps.copy_(0.18 * functional.normalize(maps, dim=1)[:, None])
         self.maps[:, 0] *= 3

@@ -52,7 +52,7 @@ class Tiles(nn.Module):
         return pixels.index_select(0, self.pixels.flatten()).view(len(self.pixels), -1)
 
     def matrix(self, filters: Tensor) -> Tensor:
-        """Filters (channels, K, K) as the matrix from a patch to its tile's (channels * subunits)."""
+        """Filters (channels, K, K) as the matrix from a patch to its channels * subunits."""
         room = (SIDE - 1) * self.stride
         steps = range(0, room + 1, self.stride)
         shifted = [

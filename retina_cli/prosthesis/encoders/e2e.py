@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 class PerceptOptions(Schedule):
     loss: Literal["mse", "legibility"] = "mse"
-    legibility: float = Field(0.02, gt=0)
+    legibility: float = Field(0.04, gt=0)
     """The weight of the critics' cross-entropy beside the MSE."""
 
 

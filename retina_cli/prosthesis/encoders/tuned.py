@@ -17,7 +17,7 @@ class TunedFlow(ConditionalFlow):
     """Half of each batch is decoded at z = 0 and half at a random z. A reward for entropy keeps
     the random ones apart, in the directions that the percept hardly shows."""
 
-    class Options(PerceptOptions):  # type: ignore[override]
+    class Options(PerceptOptions):
         steps: int | None = 2000
         lr: float = Field(5e-4, gt=0)
         max_gradient_norm: float | None = 1.0

@@ -1,0 +1,110 @@
+"""The manual's commands and code run as written, only for fewer steps."""
+
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+import typer
+from PIL import Image
+from scipy.io import savemat
+from support import ROOT, retina
+
+from retina_cli import Recording, domains
+from retina_cli.app import COMMANDS, app
+from retina_cli.prosthesis import video
+from retina_cli.prosthesis.shapes import draw_shapes
+
+PAGES = {
+    page.name: page.read_text() for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+}
+
+
+def blocks(page, language):
+    return re.findall(rf"```(?:{language})\n(.*?)```", PAGES[page], re.DOTALL)
+
+
+def commands(page, language="sh"):
+    lines = "".join(blocks(page, language)).replace("\\\n", "").replace(" | ", "\n").splitlines()
+    return [
+        shlex.join(shlex.split(line, comments=True)[1:])
+        for line in lines
+        if line.startswith("retina ")
+    ]
+
+
+def follow(page, brief_training=""):
+    for command in commands(page):
+        retina(command + (brief_training if command.startswith("train") else ""))
+
+
+def test_my_patient():
+    Path("patient.toml").write_text(blocks("my-patient.md", "toml")[0])
+    pictures = draw_shapes(6, 0)
+    for number, picture in enumerate(pictures):
+        (folder := Path("photos" if number < 4 else "unseen")).mkdir(exist_ok=True)
+        Image.fromarray(picture).save(folder / f"{number}.jpg")
+    with video.grey_writer(Path("street.mp4"), (64, 48), 30) as write:
+        write(pictures)
+    follow("my-patient.md", " --steps 3 --resolution 9")
+    assert np.load("stimuli.npy").shape == (6, 60) and Path("encoder.onnx").exists()
+
+
+def test_my_recording(recording):
+    source = Recording(recording)
+    counts = source.responses[:2000]
+    savemat(
+        "lab.mat",
+        {
+            "movie": source.frames[:2000],
+            "counts": counts,
+            "clip": source.frames[2000:],
+            "repeats": source.repeats,
+        },
+    )
+    frames, cells = counts.nonzero()
+    Path("phy").mkdir()
+    np.save("phy/spike_times.npy", 1000 * frames + 500)
+    np.save("phy/spike_clusters.npy", cells)
+    Path("phy/params.py").write_text("sample_rate = 30000")
+    Path("phy/cluster_group.tsv").write_text("cluster_id\tgroup\n0\tgood\n3\tgood\n")
+    np.savetxt("onsets.csv", np.arange(2000) / 30)
+    follow("my-recording.md", " --steps 3")
+    assert np.load("rates.npy").shape == (1000, 4) and Path("report.html").exists()
+
+
+def test_the_sweep(recording):
+    Path("data").mkdir()
+    Path("data/recording.zarr").symlink_to(recording)
+    Path("study.toml").write_text(blocks("studies.md", "toml")[0])
+    follow("studies.md")
+    assert "trial-003-seed0" in Path("report.html").read_text()
+
+
+def test_the_python_page():
+    names = {}
+    exec("\n".join(blocks("python.md", "python")), names)
+    assert names["stimuli"].shape == (3, 60) and names["record"]["mse"] > 0
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_every_command_parses_and_every_link_leads_somewhere(page):
+    group = typer.main.get_command(app)
+    for name, *words in map(shlex.split, commands(page, "sh|bash")):
+        assert group.commands[name].make_context(name, words).params
+    folder = ROOT if page == "README.md" else ROOT / "docs"
+    assert all((folder / link).exists() for link in re.findall(r"\]\(([^)#:]+)[)#]", PAGES[page]))
+
+
+def test_nothing_is_missing_from_the_reference():
+    assert [
+        name
+        for name in [*COMMANDS, *domains.FIGURES]
+        if f"| `{name}` |" not in PAGES["commands.md"]
+    ] == []
+    assert [
+        name
+        for name in domains.MODELS
+        if f"`{name}`" not in PAGES["encoders.md"] + PAGES["cells.md"]
+    ] == []
