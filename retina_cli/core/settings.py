@@ -27,7 +27,9 @@ class Settings(BaseModel):
             if first["type"] == "extra_forbidden":
                 message = unknown("setting", key, cls.model_fields)
             elif key in values:
-                message = f"{key} = {values[key]!r:.60}: {message}."
+                message = f"{key} = {values[key]!r:.60}: {message}" + "." * (
+                    message[-1] not in ".?"
+                )
             elif key:
                 message = f"{key} is missing."
             raise error(f"{source}: {message}") from None

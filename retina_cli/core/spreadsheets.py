@@ -2,9 +2,10 @@
 
 import csv
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,8 @@ class Sheet:
 
     def texts(self, column: str) -> list[str]:
         self._refuse(column, self.cells[column] == "", "is empty")
-        return self.cells[column].tolist()
+        # A spreadsheet may write the name 12 as 12.0.
+        return self.cells[column].str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True).tolist()
 
     def numbers(self, column: str) -> np.ndarray:
         texts = self.cells[column].str.replace("\N{MINUS SIGN}", "-")
@@ -78,7 +80,7 @@ def read_sheet(
     raise RetinaError(f"{path} needs a header row with the columns {wanted}.")
 
 
-def _rows(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
+def _rows(lines: Sequence[str], separator: str) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
@@ -100,7 +102,8 @@ def _sheet(
     if not body:
         raise RetinaError(f"{path} has no rows.")
     rows = _rows([text for _, text in body], separator)
-    table = pd.DataFrame(list(rows), index=[n for n, _ in body]).fillna("")
+    by_line = {body[rows.line_num - 1][0]: row for row in rows}
+    table = pd.DataFrame(list(by_line.values()), index=list(by_line)).fillna("")
     width = max(place for place, name in enumerate(header) if name) + 1
     surplus = (table.iloc[:, width:] != "").any(axis=1)
     if surplus.any():

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from statistics import fmean, stdev
 from typing import Any
 
+from retina_cli.core.errors import RetinaError
 from retina_cli.core.records import Record
 
 HIGHER, LOWER = 1, -1
@@ -89,6 +90,10 @@ def _seed_groups(records: Sequence[Record]) -> list[list[Record]]:
     groups: dict[tuple[Any, ...], list[Record]] = defaultdict(list)
     met: Counter[tuple[Any, ...]] = Counter()
     for record in records:
+        if texts := [name for name in SCORES if isinstance(record.get(name), str)]:
+            raise RetinaError(
+                f"A record has {texts[0]} = {record[texts[0]]!r}, which is no number."
+            )
         key = tuple(
             record.get(name) for name in ("model", "config", "refine", "status", *CONDITIONS)
         )

@@ -15,7 +15,7 @@ class Limits(nn.Module):
     """Maps any (N, electrodes) to stimuli within the patient's limits.
 
     In turn: clip to `amplitude`, silence `dead`, keep the `max_active` strongest, scale down to
-    `max_total`, and round to `levels`. Gradients pass straight through the steps that jump.
+    `max_total`, and round to `levels`. Gradients pass straight through clipping and rounding.
     """
 
     def __init__(self, patient: Patient) -> None:
@@ -32,13 +32,15 @@ class Limits(nn.Module):
             levels = torch.from_numpy(_towards_zero(grid.clip(low, high)))
             self.levels = nn.Buffer(levels, persistent=False)
 
-    def forward(self, proposed: Tensor) -> Tensor:
-        stimuli = proposed.clamp(self.low, self.high) * self.alive
+    def forward(self, proposed: Tensor, leak: float = 0.0) -> Tensor:
+        """Electrodes that lose to stronger ones get `leak` of their gradient. With all of it,
+        every electrode would grow for ever in a race to be among the strongest."""
+        stimuli, share = proposed.clamp(self.low, self.high) * self.alive, self.alive
         if self.active < len(self.alive):
             wanted = proposed.abs() * (stimuli != 0)  # Clipped values would tie.
-            strongest = _largest(wanted, self.active)
-            stimuli = stimuli * torch.zeros_like(stimuli).scatter(1, strongest, 1.0)
-        stimuli = _straight_through(stimuli, proposed * self.alive)
+            chosen = torch.zeros_like(stimuli).scatter(1, _largest(wanted, self.active), 1.0)
+            stimuli, share = stimuli * chosen, share * chosen.clamp(min=leak)
+        stimuli = _straight_through(stimuli, proposed * share)
         if total := self.patient.max_total:
             room = total * BELOW_TOTAL
             stimuli = stimuli * (room / stimuli.abs().sum(dim=1, keepdim=True).clamp(min=room))

@@ -73,7 +73,7 @@ class Patient(Settings):
         for name in IMPLANTS:
             if name.lower() == implant.lower().replace(" ", ""):
                 return name
-        raise ValueError(unknown("implant", implant, [*IMPLANTS, "FILE.csv"]).rstrip("."))
+        raise ValueError(unknown("implant", implant, [*IMPLANTS, "FILE.csv"]))
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -130,6 +130,8 @@ def read_electrodes(path: Path) -> list[tuple[str, float, float]]:
     names = sheet.texts("name") if "name" in sheet else [f"E{n + 1}" for n in range(len(x))]
     seen = set()
     for name in names:
+        if name.lower() in ("total", "sum", "mean", "average"):
+            raise RetinaError(f"{path} has a row {name!r}, which is no electrode. Remove it.")
         if name.lower() in seen:
             raise RetinaError(f"{path} lists electrode {name!r} twice. Give each its own name.")
         seen.add(name.lower())

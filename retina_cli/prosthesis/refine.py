@@ -10,6 +10,8 @@ from retina_cli.prosthesis.limits import Limits
 
 # A longer search can afford bolder steps.
 RATE_PER_STEP, LOWEST_RATE, HIGHEST_RATE = 0.001, 0.01, 0.4
+# Lets an electrode that is off take the place of one that is on.
+LEAK = 0.1
 OPTIMUM_STEPS = 300
 RANDOM_STARTS = 2
 
@@ -31,7 +33,7 @@ def refine(
     mean, square = torch.zeros_like(scaled), torch.zeros_like(scaled[:, :1])
     for step in range(1, steps + 2):
         with torch.enable_grad():
-            candidates = limits(scaled.requires_grad_() * size)
+            candidates = limits(scaled.requires_grad_() * size, LEAK)
             errors = _errors(simulator, candidates, targets)
         better = errors.detach() < lowest
         best[better], lowest[better] = candidates.detach()[better], errors.detach()[better]

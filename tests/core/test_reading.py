@@ -75,6 +75,7 @@ def column_x(text):
         "name,x_um\na,1.5\nb,-20\n",
         "\ufeffName,X (µm)\r\na,1.5\r\nb,-20",
         "Array 7, left eye\n\nname;x_um;\na;1,5;\n;;\nb;-20;\n",
+        'name,x_um\n"two\nlines",1.5\nb,-20\n',
         "x_um\tname\n1.5\ta\n\n\N{MINUS SIGN}20\tb\n",
         'name, x_um\n"a,1", "1,5"\nb, -2e1\n',
     ],

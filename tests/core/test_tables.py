@@ -88,4 +88,5 @@ def test_records_as_windows_saves_them():
         RECORDS
     )
     assert "line 2" in refusal("table", stdin=lines[0] + "\n| a table |")
+    assert "no number" in refusal("table", stdin='{"r": "0.5"}')
     assert "no records" in refusal("table", stdin="")

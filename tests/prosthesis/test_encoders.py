@@ -149,6 +149,22 @@ def test_training_through_the_simulator_approaches_the_optimum(trained, pairs):
     assert optimum < e2e < 0.8 * down
 
 
+def test_training_under_limits_beats_the_baseline():
+    for model, options in {
+        "down": {},
+        "e2e": {"steps": 200, "hidden": 64, "batch_size": 64},
+    }.items():
+        train(
+            model,
+            patient=EXAMPLES / "patients/argus2.toml",
+            resolution=9,
+            targets="shapes",
+            **options,
+        )
+    down, e2e = records("eval --targets shapes")
+    assert e2e["mse"] < 0.9 * down["mse"]
+
+
 def test_the_legibility_loss_never_meets_the_judge(pairs, monkeypatch):
     from retina_cli.prosthesis import classifiers
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from retina_cli.prosthesis.lesson import Lesson
 
 PAIRS_TO_START_FROM = 32_768
+SMOOTHING = 0.4
 SEARCH_RATE = 0.02
 
 
@@ -90,7 +91,11 @@ class ConditionalFlow(Encoder):
             self.condition.bias.zero_()
 
     def loss(self, batch: tuple[Tensor, ...], lesson: "Lesson") -> Tensor:
-        return -self.log_likelihood(*batch).mean() / self.electrodes
+        stimuli, percepts = batch
+        if self.training and (self.patient.levels or self.patient.max_active):
+            # Such stimuli are mostly exact zeros, and a density fitted to them peaks at darkness.
+            stimuli = stimuli + SMOOTHING * self.unit_of(percepts) * torch.randn_like(stimuli)
+        return -self.log_likelihood(stimuli, percepts).mean() / self.electrodes
 
 
 def _log_density(latent: Tensor, unit: Tensor) -> Tensor:
