@@ -191,8 +191,12 @@ def elu(x: Any) -> Any:
     return if_greater(0.0, x, series * _power_of_two(halvings) - 1, x)
 
 
-def _tile(rows: int, width: int) -> Any:
-    """A product's `rows` by `width` tile at (row, column), summed in registers."""
+def _tile(rows: int, width: int, sliding: bool = False) -> Any:
+    """A product's `rows` by `width` tile at (row, column), summed in registers.
+
+    If `sliding`, each row of `a` is the one above shifted left by one. A value is then loaded once
+    and handed up from row to row.
+    """
 
     @intrinsic
     def tile(_: Any, a: Any, b: Any, out: Any, row: Any, column: Any, add: Any) -> Any:
@@ -210,15 +214,30 @@ def _tile(rows: int, width: int) -> Any:
             with builder.if_then(accumulate):
                 for target, total in zip(targets, sums, strict=True):
                     builder.store(builder.load(target, align=4), total)
+
+            def factor(i: Any, k: Any) -> Any:
+                return _broadcast(
+                    builder, builder.load(_address(context, builder, a, left, [i, k])), width
+                )
+
+            held = [
+                cgutils.alloca_once_value(builder, factor(i, depth.type(0)))
+                for i in places[:-1]
+                if sliding
+            ]
             with cgutils.for_range(builder, depth) as loop:
                 source = _address(context, builder, b, right, [loop.index, first], width)
                 vector = builder.load(source, align=4)
-                for i, total in zip(places, sums, strict=True):
-                    scalar = builder.load(_address(context, builder, a, left, [i, loop.index]))
-                    factor = _broadcast(builder, scalar, width)
+                factors = [
+                    *map(builder.load, held),
+                    *(factor(i, loop.index) for i in places[len(held) :]),
+                ]
+                for value, total in zip(factors, sums, strict=True):
                     builder.store(
-                        _call(builder, "fmuladd", factor, vector, builder.load(total)), total
+                        _call(builder, "fmuladd", value, vector, builder.load(total)), total
                     )
+                for value, slot in zip(factors[1:], held, strict=False):
+                    builder.store(value, slot)
             for target, total in zip(targets, sums, strict=True):
                 builder.store(builder.load(total), target, align=4)
 
@@ -231,6 +250,7 @@ def _tile(rows: int, width: int) -> Any:
 _ROOMY = bool(binding.get_host_cpu_features().get("avx512f"))
 _WIDE, _WIDE_ROWS, _NARROW_ROWS = (LANES, 4, 8) if _ROOMY else (NARROW, 4, 4)
 _wide_tile, _narrow_tile = _tile(_WIDE_ROWS, _WIDE), _tile(_NARROW_ROWS, NARROW)
+_sliding_tile = _tile(_NARROW_ROWS, NARROW, sliding=_ROOMY)
 
 
 @kernel
@@ -242,7 +262,10 @@ def product(a: np.ndarray, b: np.ndarray, out: np.ndarray, add: bool) -> None:
             _wide_tile(a, b, out, row, column, add)
     for column in range(wide, out.shape[1], NARROW):
         for row in range(0, len(a), _NARROW_ROWS):
-            _narrow_tile(a, b, out, row, column, add)
+            if a.strides[0] == a.strides[1] and row + _NARROW_ROWS <= len(a):
+                _sliding_tile(a, b, out, row, column, add)
+            else:
+                _narrow_tile(a, b, out, row, column, add)
 
 
 @intrinsic

@@ -61,7 +61,7 @@ class Core(nn.Module):
 
 class Subunit(CellModel):
     class Options(CellOptions):
-        epochs: int | None = 10
+        epochs: int | None = 8
         batch_size: int = Field(480, ge=2, le=1 << 16)
         run: int = Field(120, ge=1, le=4096)
         lr: float = Field(0.016, gt=0)
