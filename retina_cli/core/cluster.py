@@ -1,6 +1,7 @@
 """Where independent tasks run: in this process, or on the workers of a Dask scheduler."""
 
 import logging
+import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -44,7 +45,7 @@ def run_tasks(
             _check_shared(client, workers - checked, folder.absolute())
             checked |= workers
             for task in islice(tasks, max(0, backlog * max(1, len(workers)) - running.count())):
-                running.add(future := client.submit(_alone, task, pure=False))
+                running.add(future := client.submit(_alone, task, sys.argv, pure=False))
                 submitted[future.key] = task
             if running.is_empty():
                 return
@@ -61,8 +62,9 @@ def run_tasks(
                 ) from None
 
 
-def _alone(task: Callable[[], Result]) -> Result:
+def _alone(task: Callable[[], Result], command: list[str]) -> Result:
     with _one_task_at_a_time:
+        sys.argv = command  # A run records the user's command, not the worker's.
         return task()
 
 

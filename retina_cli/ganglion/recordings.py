@@ -1,6 +1,7 @@
 """The recording store: one timeline of frames and responses, cut into trials and splits."""
 
 import json
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,7 +12,7 @@ import numpy as np
 
 from retina_cli.core.arrays import spans
 from retina_cli.core.cache import digest
-from retina_cli.core.errors import RetinaError
+from retina_cli.core.errors import RetinaError, Unavailable
 from retina_cli.core.files import locked
 from retina_cli.core.progress import progress
 from retina_cli.core.resources import require_disk
@@ -65,9 +66,18 @@ def write_recording(
     output: Path | str, settings: dict[str, Any], gather: Callable[[], Material], force: bool
 ) -> Path:
     """Write the store chunk by chunk, skipping the chunks that a cut-off command finished."""
-    return write_store(
-        output, "recording", settings, lambda draft: _fill(draft, gather()), force
-    ).path
+
+    def fill(draft: Store) -> None:
+        try:
+            _fill(draft, gather())
+        except RetinaError as error:
+            if not isinstance(error, Unavailable):
+                # The source must be mended, so there is nothing to resume.
+                for array in ("frames", "responses"):
+                    shutil.rmtree(draft.path / array, ignore_errors=True)
+            raise
+
+    return write_store(output, "recording", settings, fill, force).path
 
 
 def _fill(draft: Store, material: Material) -> None:

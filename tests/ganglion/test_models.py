@@ -118,6 +118,7 @@ def test_ln_matches_scikit_learn():
         "ln",
         data=store,
         history=1,
+        rank=1,
         link="exp",
         reach=99,
         ridge=200,

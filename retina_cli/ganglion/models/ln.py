@@ -15,14 +15,15 @@ if TYPE_CHECKING:
 
 
 class LinearNonlinear(CellModel):
-    """Each cell has a spatial filter near its centre, a temporal filter, and a fixed link."""
+    """Each cell has a space-time filter of low rank near its centre, and a fixed link."""
 
     class Options(CellOptions):
         epochs: int | None = 30
-        steps: int | None = 1000
+        steps: int | None = 1400
         batch_size: int = Field(1024, ge=2, le=1 << 16)
         run: int = Field(128, ge=1, le=4096)
         lr: float = Field(4e-3, gt=0)
+        rank: int = Field(2, ge=1, le=16)
         link: Literal["softplus", "exp"] = "softplus"
         ridge: float = Field(50.0, ge=0)
         """The precision of a Gaussian prior on each weight of the space-time filter."""
@@ -39,19 +40,18 @@ class LinearNonlinear(CellModel):
         centres, sizes = torch.tensor(shape.centres), torch.tensor(shape.sizes)
         pixels = torch.cartesian_prod(torch.arange(shape.height), torch.arange(shape.width))
         near = torch.cdist(centres.float(), pixels.float()) <= options.reach * sizes[:, None]
-        self.near = nn.Buffer(near.float(), persistent=False)
-        self.spatial = nn.Parameter(torch.zeros(near.shape))
-        self.temporal = nn.Parameter(torch.zeros(shape.cells, self.history))
+        self.near = nn.Buffer(near.float()[:, None], persistent=False)
+        self.spatial = nn.Parameter(torch.zeros(shape.cells, options.rank, len(pixels)))
+        self.temporal = nn.Parameter(torch.zeros(shape.cells, options.rank, self.history))
         self.bias = nn.Parameter(torch.zeros(shape.cells))
         self.gain = nn.Parameter(torch.zeros(shape.cells), requires_grad=options.link == "softplus")
 
     def _drive(self, clips: Tensor) -> Tensor:
-        traces = self.normalised(clips.flatten(2)) @ (self.spatial * self.near).T
+        traces = self.normalised(clips.flatten(2)) @ (self.spatial * self.near).flatten(0, 1).T
         # As an image one pixel high with channels last, which PyTorch convolves far faster.
-        image = traces[:, None].permute(0, 3, 1, 2)
-        return functional.conv2d(
-            image, self.temporal[:, None, None], self.bias, groups=len(self.bias)
-        )[:, :, 0].mT
+        image, taps = traces[:, None].permute(0, 3, 1, 2), self.temporal.flatten(0, 1)
+        parts = functional.conv2d(image, taps[:, None, None], groups=len(taps))[:, :, 0].mT
+        return parts.unflatten(2, (-1, self.options.rank)).sum(dim=3) + self.bias
 
     def scaled(self, clips: Tensor) -> Tensor:
         drive = self._drive(clips)
@@ -60,16 +60,19 @@ class LinearNonlinear(CellModel):
         return functional.softplus(2 * drive - 2) * (self.gain + math.log(4)).exp()
 
     def penalty(self) -> Tensor:
-        squares = (self.spatial * self.near).square().sum(dim=1) * self.temporal.square().sum(dim=1)
+        maps = self.spatial * self.near
+        squares = (maps @ maps.mT) * (self.temporal @ self.temporal.mT)
         return self.options.ridge / 2 * squares.sum() / self.spikes
 
     @torch.no_grad()
     def start_from(self, fields: "Fields", clips: Tensor) -> None:
-        self.spatial.copy_(
-            torch.from_numpy(fields.maps).flatten(1).to(clips.device) * self.near / 2
-        )
-        self.temporal.copy_(torch.from_numpy(fields.courses))
+        self.spatial[:, 0] = torch.from_numpy(fields.maps).flatten(1) / 2
+        # Later parts start dark, each with the derivative of the time course before it.
+        course = torch.from_numpy(fields.courses)
+        for part in range(self.options.rank):
+            self.temporal[:, part] = functional.normalize(course, dim=1) / (1 + 3 * part)
+            course = course.diff(dim=1, prepend=course[:, :1] * 0)
         # A natural movie drives a filter far harder than noise does.
         shrink = (2 * self._drive(clips).flatten(0, 1).std(dim=0).nan_to_num(1)).clamp(min=1).sqrt()
-        self.spatial.div_(shrink[:, None])
-        self.temporal.div_(shrink[:, None])
+        self.spatial.div_(shrink[:, None, None])
+        self.temporal.div_(shrink[:, None, None])
