@@ -42,14 +42,19 @@ kernel: Any = numba.njit(
 inlined: Any = numba.njit(inline="always")
 
 
-def threaded(function: Callable[..., Any]) -> Any:
-    """An entry point with a `prange` loop. It is compiled on first use, and kept in our cache."""
+def compiled(function: Callable[..., Any], parallel: bool = False) -> Any:
+    """An entry point. It is compiled on first use, and kept in our cache."""
     users_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(cache_folder(f"kernels-{__version__}"))
     try:
-        return numba.njit(cache=True, nogil=True, parallel=True, error_model="numpy")(function)
+        return numba.njit(cache=True, nogil=True, parallel=parallel, error_model="numpy")(function)
     finally:
         numba.config.CACHE_DIR = users_folder
+
+
+def threaded(function: Callable[..., Any]) -> Any:
+    """An entry point with a `prange` loop."""
+    return compiled(function, parallel=True)
 
 
 class Lanes(types.Type):
@@ -118,6 +123,27 @@ def load(_: Any, array: Any, index: Any, width: Any) -> Any:
         place = _indices(context, builder, index, values[1])
         pointer = _address(context, builder, array, values[0], place, width.literal_value)
         return builder.load(pointer, align=4)
+
+    return Lanes(width.literal_value)(array, index, width), code
+
+
+@intrinsic(prefer_literal=True)
+def filled(_: Any, value: Any, width: Any) -> Any:
+    def code(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _broadcast(builder, values[0], width.literal_value)
+
+    return Lanes(width.literal_value)(types.float32, width), code
+
+
+@intrinsic(prefer_literal=True)
+def repeated(_: Any, array: Any, index: Any, width: Any) -> Any:
+    """16 values of `array`, from the index tuple on, over and over in `width` lanes."""
+
+    def code(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        place = _indices(context, builder, index, values[1])
+        vector = builder.load(_address(context, builder, array, values[0], place, NARROW), align=4)
+        order = [lane % NARROW for lane in range(width.literal_value)]
+        return builder.shuffle_vector(vector, vector, ir.VectorType(INT, len(order))(order))
 
     return Lanes(width.literal_value)(array, index, width), code
 
@@ -249,6 +275,8 @@ def _tile(rows: int, width: int, sliding: bool = False) -> Any:
 # A tile must fit the registers: 32 of 16 floats with AVX-512, and a quarter of that elsewhere.
 _ROOMY = bool(binding.get_host_cpu_features().get("avx512f"))
 _WIDE, _WIDE_ROWS, _NARROW_ROWS = (LANES, 4, 8) if _ROOMY else (NARROW, 4, 4)
+LONG = 8 * NARROW if _ROOMY else 2 * NARROW
+"""As many lanes as keep the multipliers busy in a single running sum."""
 _wide_tile, _narrow_tile = _tile(_WIDE_ROWS, _WIDE), _tile(_NARROW_ROWS, NARROW)
 _sliding_tile = _tile(_NARROW_ROWS, NARROW, sliding=_ROOMY)
 

@@ -102,8 +102,8 @@ def _sheet(
     if not body:
         raise RetinaError(f"{path} has no rows.")
     rows = _rows([text for _, text in body], separator)
-    by_line = {body[rows.line_num - 1][0]: row for row in rows}
-    table = pd.DataFrame(list(by_line.values()), index=list(by_line)).fillna("")
+    numbers, values = zip(*((body[rows.line_num - 1][0], row) for row in rows), strict=True)
+    table = pd.DataFrame(list(values), index=list(numbers)).fillna("")
     width = max(place for place, name in enumerate(header) if name) + 1
     surplus = (table.iloc[:, width:] != "").any(axis=1)
     if surplus.any():

@@ -35,6 +35,7 @@ CORE_OPTIONS = (
     "subsequences",
     "overlap",
     "channels",
+    "rank",
     "maps",
     "features",
 )

@@ -16,7 +16,7 @@ from support import child, start
 
 from retina_cli.core.stores import Store
 
-KILLS = 7
+KILLS = 8
 COMMANDS = {
     "gen-pairs --n 30k --resolution 9": "out",
     "simulate stimuli.npy --resolution 9": "out.npy",

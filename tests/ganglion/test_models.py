@@ -73,6 +73,26 @@ def test_fast_paths_give_the_plain_outputs_and_gradients(model, height, width, o
         assert (ours - theirs).norm() <= tolerance * theirs.norm()
 
 
+@pytest.mark.parametrize(
+    ("size", "options"), [(1.5, {}), (4.0, {"channels": 32, "rank": 1, "history": 7})]
+)
+def test_the_subunit_kernel_gives_each_plain_gradient(size, options):
+    shape = Shape(31, 27, 3, 30, 0, [[0, 3], [10, 20], [30, 26]], [size] * 3, size)
+    fast = build("subunit", shape, **options)
+    fast.pixel_shift.fill_(120)
+    for weight in fast.parameters():
+        weight.data += 0.1 * torch.randn_like(weight)
+    plain = copy.deepcopy(fast)
+    plain.fast = False
+    clips = torch.randint(256, (3, fast.history + 21, 31, 27), dtype=torch.uint8)
+    results = []
+    for network in (fast, plain):
+        output = network.scaled(clips).log()
+        results.append([output, *torch.autograd.grad(output.square().sum(), network.parameters())])
+    for ours, theirs in zip(*results, strict=True):
+        assert 0 <= (ours - theirs).norm() / theirs.norm() <= 1e-3
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_the_contract_of_every_model(name, trained):
     model = TrainedModel(shutil.copytree(trained(name), "moved"))

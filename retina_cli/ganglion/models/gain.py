@@ -1,8 +1,12 @@
 """The temporal network that the subunit model's cells share."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from retina_cli.ganglion.models.base import Ring
 
 LAYERS = 3
 
@@ -28,9 +32,9 @@ class GainControl(nn.Module):
         self.output = nn.Parameter(0.05 * torch.randn(hidden, 1, 1))
 
     def forward(self, features: Tensor, character: Tensor) -> Tensor:
-        """(cells, features, clips, T) to (cells, clips, T - memory)."""
-        state = features[..., self.unused :].permute(2, 0, 3, 1).contiguous().permute(0, 3, 1, 2)
-        traits = character.to(state.dtype).unbind()
+        """(cells, clips, T, features) to (cells, clips, T - memory)."""
+        state = features[:, :, self.unused :].transpose(0, 1).contiguous().permute(0, 3, 1, 2)
+        traits = character.unbind()
         for index, layer in enumerate(self.layers):
             change = functional.silu(layer(state) * (1 + traits[2 * index]) + traits[2 * index + 1])
             state = change + state[..., -change.shape[3] :] if index else change
@@ -38,3 +42,23 @@ class GainControl(nn.Module):
         return (state.permute(2, 0, 3, 1).flatten(1, 2) @ weights).view(
             len(weights), state.shape[0], -1
         )
+
+    def streamer(self, character: Tensor) -> Callable[[Tensor], Tensor]:
+        """A function from the next features (cells, features) to the output (cells,)."""
+        traits, stages = character[..., 0].mT.contiguous(), []
+        layer: nn.Conv2d
+        for index, layer in enumerate(self.layers):
+            gap, taps = layer.dilation[1], layer.kernel_size[1]
+            past = Ring(gap * (taps - 1) + 1, (traits.shape[1], layer.in_channels), traits.device)
+            matrix = layer.weight[:, :, 0].permute(2, 1, 0).flatten(0, 1)
+            stages.append((past, gap, matrix, 1 + traits[2 * index], traits[2 * index + 1]))
+        weights = self.output.flatten() + traits[-1]
+
+        def step(state: Tensor) -> Tensor:
+            for index, (past, gap, matrix, gain, offset) in enumerate(stages):
+                drive = torch.cat(past.push(state)[::gap].unbind(), dim=1) @ matrix
+                change = functional.silu(torch.addcmul(offset, drive, gain))
+                state = change + state if index else change
+            return torch.linalg.vecdot(state, weights)
+
+        return step

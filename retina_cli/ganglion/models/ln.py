@@ -25,9 +25,9 @@ class LinearNonlinear(CellModel):
         lr: float = Field(4e-3, gt=0)
         rank: int = Field(2, ge=1, le=16)
         link: Literal["softplus", "exp"] = "softplus"
-        ridge: float = Field(50.0, ge=0)
+        ridge: float = Field(300.0, ge=0)
         """The precision of a Gaussian prior on each weight of the space-time filter."""
-        reach: float = Field(4.0, gt=0)
+        reach: float = Field(3.2, gt=0)
         """The spatial filter's radius, in units of the receptive field's size."""
 
     needs_fields = True

@@ -1,0 +1,67 @@
+"""Where the subunit model computes: the points of a grid that some cell reads."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from retina_cli.ganglion.models.base import Shape
+
+# A typical receptive field's standard deviation, in steps of the grid.
+FIELD_IN_STEPS = 1.4
+
+
+class Grid(nn.Module):
+    """A link joins a subunit to a cell that reads it. Links are in the order of their subunits."""
+
+    def __init__(self, shape: Shape, reach: float) -> None:
+        super().__init__()
+        self.stride = stride = max(1, round(shape.typical_size / FIELD_IN_STEPS))
+        self.kernel, self.cells = 3 * stride + 2, shape.cells
+        last = torch.tensor([shape.height - 1, shape.width - 1])
+
+        def flat(points: Tensor) -> Tensor:
+            inside = points.long().clamp(torch.zeros_like(last), last)
+            return inside[..., 0] * shape.width + inside[..., 1]
+
+        corners = stride * _points(-(-shape.height // stride), -(-shape.width // stride))
+        places = corners + (stride - 1) / 2
+        sizes = torch.tensor(shape.sizes).clamp(shape.typical_size, 2 * shape.typical_size)
+        near = torch.cdist(places, torch.tensor(shape.centres).float()) <= reach * sizes
+        read = near.any(dim=1).nonzero()[:, 0]
+        subunit, cell = near[read].nonzero().T.contiguous()
+        patches = corners[read, None] + _points(self.kernel, self.kernel) - (stride + 1)
+        self.read = nn.Buffer(read, persistent=False)
+        self.patches = nn.Buffer(flat(patches), persistent=False)
+        """(subunits, kernel * kernel): the pixels of each. Past an edge, the edge repeats."""
+        self.subunit = nn.Buffer(subunit, persistent=False)
+        self.cell = nn.Buffer(cell, persistent=False)
+        self.pixel = nn.Buffer(flat(places[read])[subunit], persistent=False)
+        self.first_link = nn.Buffer(
+            torch.searchsorted(subunit, torch.arange(len(read) + 1)), persistent=False
+        )
+
+    def convolve(self, frames: Tensor, filters: Tensor) -> Tensor:
+        """Frames (N, H, W) and filters (count, K, K) to (N, count, subunits)."""
+        padded = functional.pad(
+            frames[:, None], (self.stride + 1, 2 * self.stride) * 2, "replicate"
+        )
+        maps = functional.conv2d(padded, filters[:, None], stride=self.stride)
+        return maps.flatten(2).index_select(2, self.read)
+
+    def spread(self, weights: Tensor) -> Tensor:
+        """(links, count) to (subunits, cells, count), with zeros where there is no link."""
+        everywhere = weights.new_zeros(len(self.read), self.cells, weights.shape[1])
+        return everywhere.index_put((self.subunit, self.cell), weights)
+
+    def sample(self, images: Tensor) -> Tensor:
+        """Images (cells, H, W) at each link, of unit length for each cell."""
+        values = images.to(self.cell.device).flatten(1)[self.cell, self.pixel]
+        return values / self.totals(values.square()).sqrt().clamp(min=1e-12)[self.cell]
+
+    def totals(self, weights: Tensor) -> Tensor:
+        """(links, ...) to (cells, ...)."""
+        return weights.new_zeros(self.cells, *weights.shape[1:]).index_add(0, self.cell, weights)
+
+
+def _points(height: int, width: int) -> Tensor:
+    return torch.cartesian_prod(torch.arange(height), torch.arange(width))
