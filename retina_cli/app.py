@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that --help is instant."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import Annotated, Any
@@ -109,4 +111,7 @@ def retina(
 
 def main() -> None:
     os.environ.setdefault("MPLBACKEND", "agg")
+    # Searching torch's many objects for cycles, on import and at exit, costs 0.4 s a command.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
     app(prog_name="retina")

@@ -44,10 +44,12 @@ class EndToEnd(Encoder):
     """Downsampling, plus a correction from a residual network that sees the whole picture."""
 
     class Options(PerceptOptions):
-        steps: int | None = 6000
-        lr: float = Field(2e-3, gt=0)
-        hidden: int = Field(512, ge=1, le=8192)
-        blocks: int = Field(2, ge=0, le=64)
+        steps: int | None = 7000
+        batch_size: int = Field(128, ge=2, le=1 << 16)
+        lr: float = Field(4e-3, gt=0)
+        max_gradient_norm: float | None = Field(0.05, gt=0)
+        hidden: int = Field(384, ge=1, le=8192)
+        blocks: int = Field(3, ge=0, le=64)
 
     learns_from_pairs = False
 
@@ -61,10 +63,13 @@ class EndToEnd(Encoder):
         width = options.hidden
         self.first = nn.Linear(side**2, width)
         self.blocks = nn.ModuleList(
-            nn.Sequential(nn.SiLU(), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, width))
+            nn.Sequential(
+                nn.LayerNorm(width), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, width)
+            )
             for _ in range(options.blocks)
         )
-        self.last = nn.Linear(width, self.electrodes)
+        # Without the norms, one bad step early on can cost several percent of MSE for good.
+        self.norm, self.last = nn.LayerNorm(width), nn.Linear(width, self.electrodes)
 
     def propose(self, targets: Tensor) -> Tensor:
         small = (
@@ -76,7 +81,7 @@ class EndToEnd(Encoder):
             features = self.first(small.flatten(1))
             for block in self.blocks:
                 features = features + block(features)
-            correction = self.last(features).float()
+            correction = self.last(self.norm(features)).float()
         return self.baseline.propose(targets) + self.baseline.gain.detach() * correction
 
     @torch.no_grad()
