@@ -9,7 +9,7 @@ from retina_cli import Recording, Simulator, TrainedEncoder, TrainedModel
 from retina_cli.core.stores import Store
 from retina_cli.prosthesis.pairs import Pairs
 
-FORMATS = sorted((Path(__file__).parents[1] / "formats").iterdir())
+FORMATS = sorted((Path(__file__).parents[1] / "formats").glob("[0-9]*"))
 
 
 @pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)

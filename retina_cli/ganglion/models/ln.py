@@ -68,8 +68,8 @@ class LinearNonlinear(CellModel):
         drive = self._drive(clips)
         if self.options.link == "exp":
             return drive.clamp(max=20).exp()
-        place = (drive / KNOT_SPACING + KNOTS // 2).clamp(0, KNOTS - 1.001).flatten(0, 1)
-        knot, heights = place.long(), self.bends * BEND_SPEED
+        place = (drive / KNOT_SPACING + KNOTS // 2).clamp(0.0, KNOTS - 1.001).flatten(0, 1)
+        knot, heights = place.nan_to_num().long(), self.bends * BEND_SPEED
         bend = heights.gather(0, knot).lerp(heights.gather(0, knot + 1), place - knot)
         return 4 * functional.softplus(2 * drive - 2) * bend.view_as(drive).exp()
 
