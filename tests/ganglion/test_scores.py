@@ -15,7 +15,7 @@ def correlation(a, b):
 @pytest.fixture(scope="module")
 def retina_and_runs(shared):
     store = synthesize(shared / "known.zarr", cells=4, frames=20_000, height=24, width=24)
-    options = {"ln": {}, "subunit": {"steps": 250, "channels": 4, "hidden": 8}}
+    options = {"ln": {}, "subunit": {"steps": 250, "hidden": 8}}
     return Recording(store), {
         name: train(name, shared / name, data=store, **options[name]) for name in options
     }

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import torch
 from pydantic import Field
 from torch import Tensor, nn
+from torch.nn import functional
 
 from retina_cli.core.devices import mixed_precision
 from retina_cli.core.errors import RetinaError
@@ -33,8 +34,10 @@ class ConditionalFlow(Encoder):
         hidden: int = Field(512, ge=1, le=8192)
         ridge: float | None = Field(0.03, gt=0)
         """Start each block's condition at the linear encoder with this ridge."""
+        speckle: float = Field(0.2, ge=0)
+        """Multiply training percepts by smooth noise of this size: pictures are rougher."""
 
-    paper: ClassVar = PAPER_SCHEDULE | {"ridge": None, "lr": 1e-3}
+    paper: ClassVar = PAPER_SCHEDULE | {"ridge": None, "speckle": 0.0, "lr": 1e-3}
 
     def __init__(self, patient: Patient, resolution: int, options: Any) -> None:
         super().__init__(patient, resolution, options)
@@ -95,7 +98,15 @@ class ConditionalFlow(Encoder):
         if self.training and (self.patient.levels or self.patient.max_active):
             # Such stimuli are mostly exact zeros, and a density fitted to them peaks at darkness.
             stimuli = stimuli + SMOOTHING * self.unit_of(percepts) * torch.randn_like(stimuli)
+        elif self.training and self.options.speckle:
+            percepts = self._speckled(percepts)
         return -self.log_likelihood(stimuli, percepts).mean() / self.electrodes
+
+    def _speckled(self, percepts: Tensor) -> Tensor:
+        """The noise stands for detail that the array cannot show, so a coarse percept gets none."""
+        size = self.options.speckle * max(0, 1 - self.electrodes / self.pixels)
+        noise = torch.randn(len(percepts), *[self.resolution + 2] * 2, device=percepts.device)
+        return percepts * (1 + 3 * size * functional.avg_pool2d(noise, 3, 1))
 
 
 def _log_density(latent: Tensor, unit: Tensor) -> Tensor:
