@@ -22,6 +22,8 @@ MAX_RESOLUTION = 512
 BLOCK = 48
 # Each of the three cuts below moves a pixel by at most this times the largest amplitude.
 TOLERANCE = 1e-6
+# Products of smaller factors can be subnormal, which Intel processors multiply very slowly.
+NEGLIGIBLE = 1e-12
 
 
 class Geometry(NamedTuple):
@@ -135,9 +137,11 @@ class _Builder:
 
     def finish(self, blending: np.ndarray) -> Geometry:
         def joined(name: str, dtype: type, *row: int) -> np.ndarray:
-            return np.concatenate(
+            values = np.concatenate(
                 [np.empty((0, *row)), *self.parts[name]], dtype=dtype, casting="unsafe"
             )
+            values[np.abs(values) < NEGLIGIBLE] = 0
+            return values
 
         width = max((basis.shape[1] for basis in self.parts["basis"]), default=1)
         self.parts["basis"] = [
