@@ -137,7 +137,7 @@ class _Builder:
 
     def finish(self, blending: np.ndarray) -> Geometry:
         def joined(name: str, dtype: type, *row: int) -> np.ndarray:
-            values = np.concatenate(
+            values: np.ndarray = np.concatenate(
                 [np.empty((0, *row)), *self.parts[name]], dtype=dtype, casting="unsafe"
             )
             values[np.abs(values) < NEGLIGIBLE] = 0

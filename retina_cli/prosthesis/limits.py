@@ -22,7 +22,7 @@ class Limits(nn.Module):
         super().__init__()
         self.patient = patient
         alive = Layout.of(patient).alive
-        self.alive = nn.Buffer(torch.tensor(alive, dtype=torch.float32), persistent=False)
+        self.alive: Tensor = nn.Buffer(torch.tensor(alive, dtype=torch.float32), persistent=False)
         self.active = min(patient.max_active or len(alive), len(alive))
         self.low, self.high = _towards_zero(np.array(patient.amplitude)).tolist()
         if patient.step:

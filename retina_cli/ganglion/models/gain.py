@@ -1,6 +1,7 @@
 """The temporal network that the subunit model's cells share."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -46,7 +47,7 @@ class GainControl(nn.Module):
     def streamer(self, character: Tensor) -> Callable[[Tensor], Tensor]:
         """A function from the next features (cells, features) to the output (cells,)."""
         traits, stages = character[..., 0].mT.contiguous(), []
-        layer: nn.Conv2d
+        layer: Any
         for index, layer in enumerate(self.layers):
             gap, taps = layer.dilation[1], layer.kernel_size[1]
             past = Ring(gap * (taps - 1) + 1, (traits.shape[1], layer.in_channels), traits.device)
