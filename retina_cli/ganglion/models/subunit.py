@@ -118,7 +118,7 @@ class Subunit(CellModel):
         """(clips, channels, T - taps + 1, subunits)."""
         frames = self.normalised(clips.flatten(0, 1))
         spatial = self.grid.convolve(frames, self.core.spatial.flatten(0, 1))
-        temporal = (self.core.temporal * self.core.scale)[..., None]
+        temporal = self._weights().temporal[..., None]
         by_clip = spatial.unflatten(0, clips.shape[:2]).transpose(1, 2)
         return functional.conv2d(by_clip, temporal, groups=len(temporal))
 

@@ -174,7 +174,7 @@ def _send_back(
 ) -> None:
     for index in range(len(maps)):
         weight = load(maps, (index, 0), NARROW)
-        even, odd = weight * 0, weight * 0
+        even = odd = filled(0.0, NARROW)
         for at in range(0, len(activity), 2):
             first = load(of_pooled, (index, at, 0), NARROW)
             second = load(of_pooled, (index, at + 1, 0), NARROW)
