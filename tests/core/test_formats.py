@@ -1,31 +1,55 @@
 """Stores of each released format, which every later release must open. Never remake them."""
 
+import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support import records
 
 from retina_cli import Recording, Simulator, TrainedEncoder, TrainedModel
 from retina_cli.core.stores import Store
 from retina_cli.prosthesis.pairs import Pairs
 
 FORMATS = sorted((Path(__file__).parents[1] / "formats").glob("[0-9]*"))
+ENCODERS = ("down", "linear", "nn", "inn", "cinn", "e2e", "cinn-tuned")
+CELL_MODELS = ("ln", "convnet", "lstm", "ltc", "cfc", "subunit")
 
 
-@pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
-def test_stored_data_keeps_opening(folder):
-    for path in folder.iterdir():
+@pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
+def stored(request, empty_working_folder):
+    shutil.copytree(request.param, ".", dirs_exist_ok=True)
+
+
+def saved_records(name):
+    return [json.loads(line) for line in Path(name).read_text().splitlines()]
+
+
+def test_stored_runs_give_the_same_outputs(stored):
+    for path in Path().iterdir():
         if path.is_dir():
             Store.open(path).check(verify=True)
-    pairs, recording = Pairs(folder / "pairs.zarr"), Recording(folder / "recording.zarr")
+    pairs, expected = Pairs("pairs.zarr"), np.load("expected.npz")
     stimuli, percepts = pairs.read(slice(None))
     np.testing.assert_allclose(
         Simulator(pairs.patient, pairs.resolution)(stimuli), percepts, atol=1e-4
     )
-    expected = np.load(folder / "expected.npz")
-    for name in expected:
-        if name in ("cinn", "e2e"):
-            found = TrainedEncoder(folder / name).encode(percepts.clip(0, 1))
-        else:
-            found = TrainedModel(folder / name).predict(recording.frames[:60])
+    for name in ENCODERS:
+        found = TrainedEncoder(name).encode(percepts.clip(0, 1))
         np.testing.assert_allclose(found, expected[name], rtol=1e-3, atol=1e-5)
+    for name in CELL_MODELS:
+        movie = Recording("imported.zarr" if name in CELL_MODELS[1:4] else "recording.zarr").frames
+        found = TrainedModel(name).predict(movie[:60])
+        np.testing.assert_allclose(found, expected[name], rtol=1e-3, atol=1e-5)
+
+
+def test_stored_runs_get_the_same_scores(stored):
+    found = records("eval --targets shapes --limit 20", *ENCODERS)
+    found += [record for name in CELL_MODELS for record in records("eval", name)]
+    found += records("sweep study.toml -o sweep")
+    expected = saved_records("scores.jsonl") + saved_records("sweep.jsonl")
+    for ours, theirs in zip(found, expected, strict=True):
+        for key in theirs.keys() - {"config", "patient"}:
+            close = isinstance(theirs[key], float)
+            assert ours[key] == (pytest.approx(theirs[key], 1e-3, 1e-4) if close else theirs[key])
