@@ -15,14 +15,14 @@ from pathlib import Path
 import torch
 from measure import Contender, compare, race, speeds_of
 
-from retina_cli.core.devices import reuse_freed_memory
-from retina_cli.ganglion.inference import outputs
+from retina_cli.core.training.devices import reuse_freed_memory
+from retina_cli.ganglion.data.recordings import Recording
+from retina_cli.ganglion.data.sta import measure
+from retina_cli.ganglion.data.synth import synthesize
+from retina_cli.ganglion.data.windows import Windows
+from retina_cli.ganglion.inference.batches import outputs
 from retina_cli.ganglion.models import model_class
 from retina_cli.ganglion.models.base import CellModel, Shape
-from retina_cli.ganglion.recordings import Recording
-from retina_cli.ganglion.survey import measure
-from retina_cli.ganglion.synth import synthesize
-from retina_cli.ganglion.windows import Windows
 
 BATCH = 256
 

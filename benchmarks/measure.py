@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from statistics import median
 
-from retina_cli.core.records import to_json
+from retina_cli.core.reporting.records import to_json
 
 ROUNDS = 3
 SECONDS_PER_ROUND = 0.7

@@ -15,9 +15,9 @@ from measure import race, report
 from pulse2percept.stimuli import Stimulus
 
 from retina_cli import Patient, Simulator, TorchSimulator, generate_pairs
-from retina_cli.core.devices import reuse_freed_memory
-from retina_cli.prosthesis.anatomy import AxonMap, build_model
-from retina_cli.prosthesis.pairs import draw_stimuli
+from retina_cli.core.training.devices import reuse_freed_memory
+from retina_cli.prosthesis.data.pairs import draw_stimuli
+from retina_cli.prosthesis.phosphenes.axon_map.anatomy import AxonMap, build_model
 
 # The fastest batches for the peers on the paper's patient.
 PEER_BATCH, DENSE_BATCH = 256, 64

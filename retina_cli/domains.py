@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from retina_cli.core.errors import RetinaError, UsageError, unknown
-from retina_cli.core.records import Record
-from retina_cli.core.runs import Run, find_runs
+from retina_cli.core.reporting.records import Record
+from retina_cli.core.storage.runs import Run, find_runs
 from retina_cli.ganglion import models
 from retina_cli.prosthesis import encoders
 
 if TYPE_CHECKING:
-    from retina_cli.core.plans import Plan
+    from retina_cli.core.training.plans import Plan
 
 DOMAINS = {"prosthesis": encoders.MODELS, "ganglion": models.MODELS}
 TITLES = {"prosthesis": "Stimulus encoders", "ganglion": "Ganglion-cell models"}
@@ -45,7 +45,9 @@ def domain_of(model: str) -> str:
 
 
 def function(domain: str, module: str, name: str) -> Callable[..., Any]:
-    return getattr(import_module(f"retina_cli.{domain}.{module}"), name)
+    rooms = {"evaluation": "evaluation.records", "exporting": "inference.exporting"}
+    rooms["figures"] = "reporting.figures" if domain == "core" else "evaluation.figures"
+    return getattr(import_module(f"retina_cli.{domain}.{rooms.get(module, module)}"), name)
 
 
 def by_domain(runs: Sequence[Run]) -> dict[str, list[Run]]:
@@ -96,7 +98,7 @@ def draw(kind: str, runs: Sequence[Run], **options: Any) -> Any:
 
 
 def export(run: Run, output: Path, force: bool = False) -> Path:
-    from retina_cli.core.onnx import write_onnx
+    from retina_cli.core.training.onnx import write_onnx
 
     return write_onnx(function(domain_of(run.model), "exporting", "exportable")(run), output, force)
 

@@ -24,8 +24,8 @@ def run(
     Example:
       retina compare runs/subunit runs/ln --table
     """
-    from retina_cli.core.runs import Run
-    from retina_cli.ganglion.evaluation import compare
+    from retina_cli.core.storage.runs import Run
+    from retina_cli.ganglion.evaluation.records import compare
 
     runs = [Run.load(expand_one(path)) for path in (first, second)]
     print_records(compare(runs, device=device, **given(data=data, split=split)), table)

@@ -29,9 +29,9 @@ def run(
     Example:
       retina download rgc9 -o data/rgc9.zarr
     """
-    from retina_cli.ganglion.recordings import DEFAULT_PATH
-    from retina_cli.ganglion.stanford import SESSIONS, download_recording
-    from retina_cli.prosthesis.digits import download_mnist
+    from retina_cli.ganglion.data.recordings import DEFAULT_PATH
+    from retina_cli.ganglion.importing.stanford import SESSIONS, download_recording
+    from retina_cli.prosthesis.data.digits import download_mnist
 
     if name == "mnist":
         print(download_mnist(source, output, force))

@@ -48,8 +48,8 @@ def run(
     Example:
       retina encode runs/e2e street.mp4 -o stimuli.npy --preview percept.mp4
     """
-    from retina_cli.prosthesis.encoding import encode_files
-    from retina_cli.prosthesis.trained import TrainedEncoder
+    from retina_cli.prosthesis.inference.files import encode_files
+    from retina_cli.prosthesis.inference.trained import TrainedEncoder
 
     encoder = TrainedEncoder(expand_one(run), device)
     options = given(refine=refine, samples=samples, temperature=temperature, search=search)

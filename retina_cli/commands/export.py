@@ -12,7 +12,7 @@ def run(
     Example:
       retina export runs/e2e -o encoder.onnx
     """
-    from retina_cli.core.runs import Run
+    from retina_cli.core.storage.runs import Run
     from retina_cli.domains import export
 
     print(export(Run.load(expand_one(run)), output, force))

@@ -29,9 +29,9 @@ def run(
     """
     import numpy as np
 
-    from retina_cli.core.files import output_file
-    from retina_cli.ganglion.insight import describe_cells, receptive_fields
-    from retina_cli.ganglion.trained import TrainedModel
+    from retina_cli.core.storage.outputs import output_file
+    from retina_cli.ganglion.analysis.receptive_fields import describe_cells, receptive_fields
+    from retina_cli.ganglion.inference.trained import TrainedModel
 
     model = TrainedModel(expand_one(run), device)
     recording = model.recording(data)

@@ -34,7 +34,7 @@ def run(
     Example:
       retina gen-pairs --n 1M --resolution 9 -o data/pairs9.zarr
     """
-    from retina_cli.prosthesis.pairs import generate_pairs
+    from retina_cli.prosthesis.data.pairs import generate_pairs
 
     print(
         generate_pairs(

@@ -64,8 +64,8 @@ def run(
     Example:
       retina import --stimulus lab.mat:movie --response lab.mat:counts --frame-rate 30
     """
-    from retina_cli.ganglion.binning import import_spikes
-    from retina_cli.ganglion.importing import import_recording
+    from retina_cli.ganglion.importing.binned import import_recording
+    from retina_cli.ganglion.importing.spikes import import_spikes
 
     binned = given(response=response, test_response=test_response, units=units, cell_axis=cell_axis)
     timed = given(

@@ -22,7 +22,7 @@ def run(
     Example:
       retina info data/pairs.zarr --verify --table
     """
-    from retina_cli.core.inspection import describe
+    from retina_cli.core.storage.inspection import describe
 
     record = describe(expand_one(path), verify)
     rows = [{"key": key, "value": value} for key, value in record.items()]

@@ -11,8 +11,8 @@ from typer import Argument, BadParameter, Option
 from retina_cli.core.errors import RetinaError
 
 if TYPE_CHECKING:
-    from retina_cli.core.records import Record
-    from retina_cli.core.runs import Run
+    from retina_cli.core.reporting.records import Record
+    from retina_cli.core.storage.runs import Run
 
 STDIN = Path("-")
 
@@ -85,14 +85,14 @@ def expand_one(path: Path) -> Path:
 
 
 def open_runs(paths: Iterable[Path] | None) -> "list[Run]":
-    from retina_cli.core.runs import find_runs
+    from retina_cli.core.storage.runs import find_runs
 
     return find_runs(expand(paths))
 
 
 def print_records(records: "Iterable[Record]", as_table: bool) -> None:
-    from retina_cli.core.records import to_json
-    from retina_cli.core.tables import format_table
+    from retina_cli.core.reporting.records import to_json
+    from retina_cli.core.reporting.tables import format_table
 
     if as_table:
         print(format_table(list(records)), end="", flush=True)

@@ -41,8 +41,8 @@ def run(
     Example:
       retina plot gallery runs/down runs/cinn -o gallery.png
     """
-    from retina_cli.core.figures import check_suffix, render, style
-    from retina_cli.core.files import output_file
+    from retina_cli.core.reporting.figures import check_suffix, render, style
+    from retina_cli.core.storage.outputs import output_file
     from retina_cli.domains import draw
     from retina_cli.studies.figures import trials
 

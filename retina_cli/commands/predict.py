@@ -21,9 +21,9 @@ def run(
     Example:
       retina predict runs/subunit movie.npy -o rates.npy
     """
-    from retina_cli.core.arrays import open_array, save_blocks
-    from retina_cli.ganglion.recordings import Recording
-    from retina_cli.ganglion.trained import TrainedModel
+    from retina_cli.core.reading.arrays import open_array, save_blocks
+    from retina_cli.ganglion.data.recordings import Recording
+    from retina_cli.ganglion.inference.trained import TrainedModel
 
     model, movie = TrainedModel(expand_one(run), device), expand_one(movie)
     movies = Recording(movie).trials() if movie.is_dir() else [open_array(movie)]

@@ -20,9 +20,9 @@ def run(
     Example:
       retina simulate stimuli.npy -o percepts.npy --resolution 64
     """
-    from retina_cli.core.arrays import open_array, save_blocks, spans
+    from retina_cli.core.reading.arrays import open_array, save_blocks, spans
     from retina_cli.core.resources import require_disk
-    from retina_cli.prosthesis.simulator import Simulator
+    from retina_cli.prosthesis.patient.simulator import Simulator
 
     array = open_array(expand_one(stimuli))
     simulator = Simulator(patient, resolution, device)

@@ -19,6 +19,6 @@ def run(
     Example:
       retina split data/recording.zarr --val 0.1 --by time
     """
-    from retina_cli.ganglion.recordings import split_recording
+    from retina_cli.ganglion.data.recordings import split_recording
 
     print(split_recording(expand_one(store), val, by))

@@ -35,7 +35,7 @@ def run(
     Example:
       retina sweep examples/sweeps/table5.toml --table
     """
-    from retina_cli.core.runs import RUNS
+    from retina_cli.core.storage.runs import RUNS
     from retina_cli.studies.spaces import Sweep
     from retina_cli.studies.sweeps import run_sweep, sweep_records
 

@@ -31,7 +31,7 @@ def run(
     Example:
       retina synth --cells 20 --frames 60k
     """
-    from retina_cli.ganglion.synth import synthesize
+    from retina_cli.ganglion.data.synth import synthesize
 
     print(
         synthesize(

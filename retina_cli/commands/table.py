@@ -30,9 +30,9 @@ def run(
     Example:
       retina eval | retina table --format latex -o table.tex
     """
-    from retina_cli.core.files import output_file
-    from retina_cli.core.records import parse_records
-    from retina_cli.core.tables import format_table
+    from retina_cli.core.reporting.records import parse_records
+    from retina_cli.core.reporting.tables import format_table
+    from retina_cli.core.storage.outputs import output_file
 
     if not files and sys.stdin.isatty():
         raise UsageError("Give files of records, or pipe them in: retina eval | retina table")

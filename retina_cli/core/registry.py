@@ -7,5 +7,5 @@ from typing import Any
 
 def look_up(package: str, registry: Mapping[str, str], name: str) -> Any:
     """The class that `registry` gives as 'module.Class' within `package`."""
-    module, _, attribute = registry[name].partition(".")
+    module, _, attribute = registry[name].rpartition(".")
     return getattr(import_module(f"{package}.{module}"), attribute)

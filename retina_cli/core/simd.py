@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from retina_cli import __version__
-from retina_cli.core.cache import cache_folder
+from retina_cli.core.storage.cache import cache_folder
 
 # numba shares OpenMP's threads with torch, and on starting sets their number to its own. So,
 # before it loads, give it the number that the user, Dask or SLURM chose.

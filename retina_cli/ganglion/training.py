@@ -10,19 +10,19 @@ import torch
 from torch import Tensor
 
 from retina_cli.core.errors import RetinaError, UsageError
-from retina_cli.core.plans import Plan, choose_options, require_room, with_work_limit
 from retina_cli.core.resources import require_memory
-from retina_cli.core.runs import Run
-from retina_cli.core.training import Job
-from retina_cli.ganglion.inference import over_ranges, responses_over
+from retina_cli.core.storage.runs import Run
+from retina_cli.core.training.loop import Job
+from retina_cli.core.training.plans import Plan, choose_options, require_room, with_work_limit
+from retina_cli.ganglion.data.recordings import DEFAULT_PATH, Recording
+from retina_cli.ganglion.data.splits import Ranges
+from retina_cli.ganglion.data.sta import find_fields, measure
+from retina_cli.ganglion.data.windows import Windows, first_frames, spread_sample, usable
+from retina_cli.ganglion.evaluation.scores import correlations, mean_over_cells
+from retina_cli.ganglion.inference.batches import over_ranges, responses_over
+from retina_cli.ganglion.inference.trained import load_network
 from retina_cli.ganglion.models import model_class
 from retina_cli.ganglion.models.base import CellModel, Shape
-from retina_cli.ganglion.recordings import DEFAULT_PATH, Recording
-from retina_cli.ganglion.scores import correlations, mean_over_cells
-from retina_cli.ganglion.splits import Ranges
-from retina_cli.ganglion.survey import find_fields, measure
-from retina_cli.ganglion.trained import load_network
-from retina_cli.ganglion.windows import Windows, first_frames, spread_sample, usable
 
 # Validation looks at this share of an epoch's frames at most, and never fewer than these.
 VALIDATION_SHARE, FEWEST_VALIDATION_FRAMES = 0.08, 6000

@@ -8,20 +8,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from retina_cli.core.arrays import spans
 from retina_cli.core.errors import RetinaError, UsageError
-from retina_cli.core.plans import Plan, choose_options, require_room, with_work_limit
-from retina_cli.core.runs import RUNS, Run
-from retina_cli.core.training import Job
-from retina_cli.prosthesis import augment, targets
-from retina_cli.prosthesis.differentiable import TorchSimulator
+from retina_cli.core.reading.arrays import spans
+from retina_cli.core.storage.runs import RUNS, Run
+from retina_cli.core.training.loop import Job
+from retina_cli.core.training.plans import Plan, choose_options, require_room, with_work_limit
+from retina_cli.prosthesis.data import augment, targets
+from retina_cli.prosthesis.data.framing import Frame
+from retina_cli.prosthesis.data.pairs import DEFAULT_PATH, Pairs
+from retina_cli.prosthesis.data.targets import Targets
 from retina_cli.prosthesis.encoders import encoder_class
 from retina_cli.prosthesis.encoders.base import Encoder
-from retina_cli.prosthesis.lesson import Lesson
-from retina_cli.prosthesis.pairs import DEFAULT_PATH, Pairs
-from retina_cli.prosthesis.patient import Patient
-from retina_cli.prosthesis.pictures import Frame
-from retina_cli.prosthesis.targets import Targets
+from retina_cli.prosthesis.encoders.training_data import Lesson
+from retina_cli.prosthesis.patient.description import Patient
+from retina_cli.prosthesis.patient.torch_simulator import TorchSimulator
 
 FEWEST_PAIRS = 10
 STEPS_PER_EPOCH = 500

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from retina_cli.core.errors import RetinaError
-from retina_cli.core.figures import grid, mark_synthetic
-from retina_cli.core.runs import find_runs
+from retina_cli.core.reporting.figures import grid, mark_synthetic
+from retina_cli.core.storage.runs import find_runs
 from retina_cli.studies.spaces import Range
 from retina_cli.studies.sweeps import open_sweep
 

@@ -9,10 +9,10 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from retina_cli import __version__, domains
-from retina_cli.core.figures import render, style
-from retina_cli.core.files import output_file
-from retina_cli.core.runs import Run
-from retina_cli.core.tables import build_tables
+from retina_cli.core.reporting.figures import render, style
+from retina_cli.core.reporting.tables import build_tables
+from retina_cli.core.storage.outputs import output_file
+from retina_cli.core.storage.runs import Run
 
 
 def write_report(runs: Sequence[Run], output: Path, force: bool = False, **options: Any) -> Path:

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from retina_cli import domains
-from retina_cli.core.cluster import run_tasks
-from retina_cli.core.devices import choose_device
 from retina_cli.core.errors import RetinaError, require_extra
-from retina_cli.core.files import replace_bytes
-from retina_cli.core.progress import log
-from retina_cli.core.records import Record
-from retina_cli.core.runs import Run
-from retina_cli.core.stores import Store, write_store
+from retina_cli.core.reporting.progress import log
+from retina_cli.core.reporting.records import Record
+from retina_cli.core.storage.outputs import replace_bytes
+from retina_cli.core.storage.runs import Run
+from retina_cli.core.storage.stores import Store, write_store
+from retina_cli.core.training.cluster import run_tasks
+from retina_cli.core.training.devices import choose_device
 from retina_cli.studies.spaces import Sweep
 from retina_cli.studies.trials import Trial, fail, read_trials, run_trial, study_of
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from retina_cli import domains
-from retina_cli.core.cluster import run_tasks
 from retina_cli.core.errors import RetinaError
-from retina_cli.core.plans import execute
-from retina_cli.core.runs import RUNS
+from retina_cli.core.storage.runs import RUNS
+from retina_cli.core.training.cluster import run_tasks
+from retina_cli.core.training.plans import execute
 
 
 def train(

@@ -10,9 +10,9 @@ from statistics import fmean
 from typing import Any
 
 from retina_cli.core.errors import RetinaError, Unavailable
-from retina_cli.core.files import replace_bytes
-from retina_cli.core.runs import Run
-from retina_cli.core.stores import draft_of
+from retina_cli.core.storage.outputs import replace_bytes
+from retina_cli.core.storage.runs import Run
+from retina_cli.core.storage.stores import draft_of
 from retina_cli.studies.spaces import Sweep
 
 TRIALS_BEFORE_PRUNING = 3
@@ -106,7 +106,7 @@ def fail(trial: Trial, sweep: Sweep, folder: Path, reason: str) -> Trial:
 
 def _train(trial: Trial, sweep: Sweep, folder: Path, device: str) -> None:
     from retina_cli import domains
-    from retina_cli.core.plans import execute
+    from retina_cli.core.training.plans import execute
 
     def hopeless(scores: dict[str, float]) -> bool:
         judged = study_of(sweep, read_trials(folder)).ask()

@@ -13,8 +13,8 @@ from support import ROOT, retina
 
 from retina_cli import Recording, domains
 from retina_cli.app import COMMANDS, app
-from retina_cli.prosthesis import video
-from retina_cli.prosthesis.shapes import draw_shapes
+from retina_cli.core.reading import video
+from retina_cli.prosthesis.data.shapes import draw_shapes
 
 PAGES = {
     page.name: page.read_text() for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from support import child, start
 
-from retina_cli.core.stores import Store
+from retina_cli.core.storage.stores import Store
 
 KILLS = 8
 COMMANDS = {
@@ -43,7 +43,7 @@ def processes():
         "app",
         "studies.report",
         "studies.sweeps",
-        "ganglion.figures",
+        "ganglion.evaluation.figures",
         "ganglion.training",
         "prosthesis.training",
     ]

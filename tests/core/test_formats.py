@@ -9,8 +9,8 @@ import pytest
 from support import records
 
 from retina_cli import Recording, Simulator, TrainedEncoder, TrainedModel
-from retina_cli.core.stores import Store
-from retina_cli.prosthesis.pairs import Pairs
+from retina_cli.core.storage.stores import Store
+from retina_cli.prosthesis.data.pairs import Pairs
 
 FORMATS = sorted((Path(__file__).parents[1] / "formats").glob("[0-9]*"))
 ENCODERS = ("down", "linear", "nn", "inn", "cinn", "e2e", "cinn-tuned")

@@ -6,9 +6,9 @@ import pytest
 from scipy.io import savemat
 
 from retina_cli import RetinaError
-from retina_cli.core.arrays import open_array, save_blocks
-from retina_cli.core.downloads import download
-from retina_cli.core.spreadsheets import read_sheet
+from retina_cli.core.reading.arrays import open_array, save_blocks
+from retina_cli.core.reading.spreadsheets import read_sheet
+from retina_cli.core.storage.downloads import download
 
 VALUES = np.arange(24.0).reshape(2, 3, 4)
 

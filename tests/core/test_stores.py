@@ -7,8 +7,8 @@ import pytest
 from support import records, refusal
 
 from retina_cli import RetinaError
-from retina_cli.core.files import output_file
-from retina_cli.core.stores import Store, write_store
+from retina_cli.core.storage.outputs import output_file
+from retina_cli.core.storage.stores import Store, write_store
 
 
 def write(text, force=False, path="out"):

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 from support import refusal, retina
 
-from retina_cli.core.tables import format_table
+from retina_cli.core.reporting.tables import format_table
 
 SCORES = {"a": [0.50, 0.52, 0.57], "b": [0.40, 0.41, 0.45], "c": [0.1, 0.3, 0.2]}
 RECORDS = [

@@ -6,8 +6,8 @@ import torch
 from support import kill_when, manifest, records, refusal, retina, start
 
 from retina_cli import train
-from retina_cli.core import training
-from retina_cli.core.training import Job, Schedule, fit
+from retina_cli.core.training import loop as training
+from retina_cli.core.training.loop import Job, Schedule, fit
 
 
 def scripted_job(validation_losses):

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from support import manifest, refusal, retina
 
 from retina_cli import Recording, RetinaError, import_recording
-from retina_cli.ganglion import recordings, splits
-from retina_cli.ganglion.windows import Windows
+from retina_cli.ganglion.data import recordings, splits
+from retina_cli.ganglion.data.windows import Windows
 
 RANDOM = np.random.default_rng(0)
 MOVIE = RANDOM.integers(256, size=(6, 50, 4, 5), dtype=np.uint8)

@@ -4,8 +4,8 @@ from scipy import stats
 from support import records, retina
 
 from retina_cli import Recording, TrainedModel, import_recording, synthesize, train
-from retina_cli.ganglion import scores
-from retina_cli.ganglion.survey import spike_triggered_average
+from retina_cli.ganglion.data.sta import spike_triggered_average
+from retina_cli.ganglion.evaluation import scores
 
 
 def correlation(a, b):

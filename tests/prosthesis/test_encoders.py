@@ -11,9 +11,9 @@ from sklearn.linear_model import Ridge
 from support import EXAMPLES, records, refusal, retina
 
 from retina_cli import Patient, Simulator, TrainedEncoder, domains, train
+from retina_cli.prosthesis.data.pairs import Pairs
+from retina_cli.prosthesis.data.targets import Targets
 from retina_cli.prosthesis.encoders import MODELS, encoder_class
-from retina_cli.prosthesis.pairs import Pairs
-from retina_cli.prosthesis.targets import Targets
 
 DIGITS = Targets.load("mnist-5k", "test", None)[:40].at(9)
 
@@ -166,7 +166,7 @@ def test_training_under_limits_beats_the_baseline():
 
 
 def test_the_legibility_loss_never_meets_the_judge(pairs, monkeypatch):
-    from retina_cli.prosthesis import classifiers
+    from retina_cli.prosthesis.data import classifiers
 
     asked = []
     monkeypatch.setattr(

@@ -8,7 +8,7 @@ from support import kill_when, manifest, refusal, retina, start
 
 from retina_cli import Simulator, generate_pairs
 from retina_cli.commands.options import parse_count
-from retina_cli.prosthesis import pairs as module
+from retina_cli.prosthesis.data import pairs as module
 
 
 def test_plain_zarr_reads_the_papers_distribution(pairs):

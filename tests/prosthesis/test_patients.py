@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support import EXAMPLES, refusal
 
 from retina_cli import Limits, Patient, RetinaError, Simulator
-from retina_cli.prosthesis.pairs import draw_stimuli
+from retina_cli.prosthesis.data.pairs import draw_stimuli
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,9 @@ from skimage.transform import resize_local_mean
 from support import refusal, retina
 
 from retina_cli import TrainedEncoder
-from retina_cli.prosthesis import digits, video
-from retina_cli.prosthesis.pictures import Frame, read_targets
+from retina_cli.core.reading import video
+from retina_cli.prosthesis.data import digits
+from retina_cli.prosthesis.data.framing import Frame, read_targets
 
 GREY = np.kron(
     np.array([[250, 20, 90], [0, 160, 40], [60, 120, 200]], np.uint8), np.ones((16, 16), np.uint8)

@@ -13,7 +13,7 @@ from pulse2percept.stimuli import Stimulus
 from support import refusal, retina
 
 from retina_cli import Patient, Simulator, TorchSimulator
-from retina_cli.prosthesis.dense import DenseAxonMap
+from retina_cli.prosthesis.phosphenes.axon_map.dense import DenseAxonMap
 
 patients = st.builds(
     Patient,

@@ -8,7 +8,7 @@ import pytest
 from distributed import Client
 from support import manifest, records, refusal, retina, start, wait_until
 
-from retina_cli.core import cluster as module
+from retina_cli.core.training import cluster as module
 
 
 @pytest.fixture(scope="module")

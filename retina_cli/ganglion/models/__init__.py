@@ -13,7 +13,7 @@ MODELS = {
     "lstm": "lstm.LSTM",
     "ltc": "liquid.LTC",
     "cfc": "liquid.CfC",
-    "subunit": "subunit.Subunit",
+    "subunit": "subunit.model.Subunit",
 }
 
 

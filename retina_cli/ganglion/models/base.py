@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from retina_cli.core.errors import RetinaError
-from retina_cli.core.training import Schedule
+from retina_cli.core.training.loop import Schedule
 
 if TYPE_CHECKING:
-    from retina_cli.ganglion.survey import Fields, Statistics
+    from retina_cli.ganglion.data.sta import Fields, Statistics
 
 DEFAULT_HISTORY = 40
 # Appendix B of the paper.

@@ -66,7 +66,7 @@ class ConvNet(CellModel):
         frames = self.normalised(clips)
         count = clips.shape[1] - self.history + 1
         if self.takes_fast_path(clips) and count >= FEWEST_FOR_TRANSFORMS:
-            from retina_cli.ganglion.models import spectral
+            from retina_cli.ganglion.kernels import spectral
 
             maps = first.finish(spectral.convolve_windows(frames, first.convolution.weight))
             maps = second.finish(spectral.convolve(maps, second.convolution.weight))

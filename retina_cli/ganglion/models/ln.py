@@ -10,7 +10,7 @@ from torch.nn import functional
 from retina_cli.ganglion.models.base import CellModel, CellOptions, Shape
 
 if TYPE_CHECKING:
-    from retina_cli.ganglion.survey import Fields
+    from retina_cli.ganglion.data.sta import Fields
 
 KNOTS, KNOT_SPACING = 17, 0.5
 # Bends are far larger than a filter's weights, so they take larger steps.

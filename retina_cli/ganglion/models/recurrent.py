@@ -66,8 +66,8 @@ class FrameEncoder(nn.Module):
         return maps
 
     def _fused(self, clips: Tensor) -> Tensor:
-        from retina_cli.ganglion.models.pooling import elu_norm_pool
-        from retina_cli.ganglion.models.winograd import convolve_windows
+        from retina_cli.ganglion.kernels.pooling import elu_norm_pool
+        from retina_cli.ganglion.kernels.winograd import convolve_windows
 
         maps = clips
         layers: Any = zip(self.convolutions, self.norms, strict=True)

@@ -7,13 +7,13 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from retina_cli.core.training import Schedule
-from retina_cli.prosthesis.layout import Layout
-from retina_cli.prosthesis.limits import Limits
-from retina_cli.prosthesis.patient import Patient
+from retina_cli.core.training.loop import Schedule
+from retina_cli.prosthesis.patient.description import Patient
+from retina_cli.prosthesis.patient.limits import Limits
+from retina_cli.prosthesis.patient.placement import Layout
 
 if TYPE_CHECKING:
-    from retina_cli.prosthesis.lesson import Lesson
+    from retina_cli.prosthesis.encoders.training_data import Lesson
 
 # The paper gives the batch size, and 20,000 steps: two epochs of its 10 million pairs.
 PAPER_SCHEDULE = {"batch_size": 1024, "epochs": 2, "steps": None, "normalise": False}

@@ -8,15 +8,15 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from retina_cli.core.devices import mixed_precision
 from retina_cli.core.errors import RetinaError
+from retina_cli.core.training.devices import mixed_precision
 from retina_cli.prosthesis.encoders.base import PAPER_SCHEDULE, Encoder, NetworkOptions
 from retina_cli.prosthesis.encoders.flows import glow_stack
 from retina_cli.prosthesis.encoders.linear import ridge_inverse
-from retina_cli.prosthesis.patient import Patient
+from retina_cli.prosthesis.patient.description import Patient
 
 if TYPE_CHECKING:
-    from retina_cli.prosthesis.lesson import Lesson
+    from retina_cli.prosthesis.encoders.training_data import Lesson
 
 PAIRS_TO_START_FROM = 32_768
 SMOOTHING = 0.4

@@ -6,12 +6,12 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from retina_cli.core.devices import mixed_precision
+from retina_cli.core.training.devices import mixed_precision
 from retina_cli.prosthesis.encoders.base import PAPER_SCHEDULE, Encoder, NetworkOptions
-from retina_cli.prosthesis.patient import Patient
+from retina_cli.prosthesis.patient.description import Patient
 
 if TYPE_CHECKING:
-    from retina_cli.prosthesis.lesson import Lesson
+    from retina_cli.prosthesis.encoders.training_data import Lesson
 
 MAP = 9
 

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from retina_cli.core.errors import UsageError
-from retina_cli.core.training import Schedule
+from retina_cli.core.training.loop import Schedule
+from retina_cli.prosthesis.data.framing import Frame
 from retina_cli.prosthesis.encoders.base import Encoder
-from retina_cli.prosthesis.layout import Layout
-from retina_cli.prosthesis.patient import Patient
-from retina_cli.prosthesis.pictures import Frame
+from retina_cli.prosthesis.patient.description import Patient
+from retina_cli.prosthesis.patient.placement import Layout
 
 if TYPE_CHECKING:
-    from retina_cli.prosthesis.lesson import Lesson
+    from retina_cli.prosthesis.encoders.training_data import Lesson
 
 SAMPLES_A_SIDE = 256
 PIXELS_TO_FIT_ON = 1 << 21

@@ -7,16 +7,16 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from retina_cli.core.devices import mixed_precision
-from retina_cli.core.training import Schedule
-from retina_cli.prosthesis.augment import jitter
+from retina_cli.core.training.devices import mixed_precision
+from retina_cli.core.training.loop import Schedule
+from retina_cli.prosthesis.data.augment import jitter
+from retina_cli.prosthesis.data.framing import Frame
 from retina_cli.prosthesis.encoders.base import Encoder
 from retina_cli.prosthesis.encoders.down import Downsampling
-from retina_cli.prosthesis.patient import Patient
-from retina_cli.prosthesis.pictures import Frame
+from retina_cli.prosthesis.patient.description import Patient
 
 if TYPE_CHECKING:
-    from retina_cli.prosthesis.lesson import Lesson
+    from retina_cli.prosthesis.encoders.training_data import Lesson
 
 
 class PerceptOptions(Schedule):

@@ -9,7 +9,7 @@ from FrEIA.framework import SequenceINN
 from FrEIA.modules import GLOWCouplingBlock, InvertibleModule, PermuteRandom
 from torch import Tensor, nn
 
-from retina_cli.core.devices import mixed_precision
+from retina_cli.core.training.devices import mixed_precision
 
 
 class ScalarActNorm(InvertibleModule):

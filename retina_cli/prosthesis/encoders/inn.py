@@ -10,10 +10,10 @@ from torch.nn import functional
 from retina_cli.prosthesis.encoders.base import PAPER_SCHEDULE, Encoder, NetworkOptions
 from retina_cli.prosthesis.encoders.convolutional import with_noise
 from retina_cli.prosthesis.encoders.flows import glow_stack
-from retina_cli.prosthesis.patient import Patient
+from retina_cli.prosthesis.patient.description import Patient
 
 if TYPE_CHECKING:
-    from retina_cli.prosthesis.lesson import Lesson
+    from retina_cli.prosthesis.encoders.training_data import Lesson
 
 MMD_SAMPLES = 256
 

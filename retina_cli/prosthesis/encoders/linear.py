@@ -6,12 +6,12 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from retina_cli.core.training import Schedule
+from retina_cli.core.training.loop import Schedule
 from retina_cli.prosthesis.encoders.base import Encoder
-from retina_cli.prosthesis.patient import Patient
+from retina_cli.prosthesis.patient.description import Patient
 
 if TYPE_CHECKING:
-    from retina_cli.prosthesis.lesson import Lesson
+    from retina_cli.prosthesis.encoders.training_data import Lesson
 
 MOST_DIRECTIONS = 2048
 

@@ -10,7 +10,7 @@ from retina_cli.prosthesis.encoders.cinn import ConditionalFlow
 from retina_cli.prosthesis.encoders.e2e import PerceptOptions, percept_loss
 
 if TYPE_CHECKING:
-    from retina_cli.prosthesis.lesson import Lesson
+    from retina_cli.prosthesis.encoders.training_data import Lesson
 
 
 class TunedFlow(ConditionalFlow):

@@ -1,0 +1,166 @@
+"""Users' arrays in .npy, .npz, HDF5 and MAT files, opened without loading them whole."""
+
+import mmap
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from retina_cli.core.errors import RetinaError, UsageError, listing, reading
+from retina_cli.core.storage.cache import cache_folder
+from retina_cli.core.storage.outputs import output_file
+
+NPY_HEADER_BYTES = 128
+
+
+@dataclass
+class LazyArray:
+    """An array on disk. Indexing with integers and slices reads just that part."""
+
+    name: str
+    data: Any
+    reversed_axes: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.data.shape[::-1] if self.reversed_axes else self.data.shape)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.data.dtype.newbyteorder("=")
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        index = index if isinstance(index, tuple) else (index,)
+        index += (slice(None),) * (self.ndim - len(index))
+        with reading(self.name, "an array"):
+            part = self.data[index[::-1]].T if self.reversed_axes else self.data[index]
+            part = np.array(part, dtype=self.dtype, order="C")
+        if isinstance(self.data, np.memmap):
+            _release_pages(self.data)
+        if part.dtype.kind == "f" and not np.isfinite(part).all():
+            raise RetinaError(f"{self.name} holds NaN or infinity. Remove or fill those values.")
+        return part
+
+
+def _release_pages(array: Any) -> None:
+    """Keep what has been read from a mapped file out of this process's memory."""
+    if array.mode == "r":
+        array._mmap.madvise(mmap.MADV_DONTNEED)
+
+
+def split_key(source: str | Path) -> tuple[Path, str | None]:
+    """'file.h5:train/stimulus' as a path and a key. A file whose name has a colon wins."""
+    file, colon, key = str(source).rpartition(":")
+    return (Path(file), key) if colon and not Path(source).exists() else (Path(source), None)
+
+
+def open_array(source: str | Path) -> LazyArray:
+    """Open FILE or FILE:KEY. The key may be left out where the file holds one array."""
+    path, key = split_key(source)
+    suffix = path.suffix.lower()
+    path.stat()
+    with reading(path, "a whole array file"):
+        if suffix == ".npy":
+            array = LazyArray(str(path), np.lib.format.open_memmap(path, mode="r"))
+        elif suffix == ".npz":
+            array = LazyArray(str(source), _npz_member(path, key))
+        else:
+            array = _hdf5_or_mat(path, key, str(source))
+    if array.dtype.kind not in "buif":
+        raise RetinaError(f"{array.name} holds {array.dtype} values, not real numbers.")
+    if not array.shape or 0 in array.shape:
+        raise RetinaError(f"{array.name} is empty: its shape is {array.shape}.")
+    return array
+
+
+def _choose(path: Path, key: str | None, keys: list[str]) -> str:
+    if key is None and len(keys) == 1:
+        return keys[0]
+    if key is None or key.strip("/") not in keys:
+        problem = "needs a key, as FILE:KEY" if key is None else f"has no array {key!r}"
+        raise RetinaError(f"{path} {problem}. It holds: {listing(keys)}.")
+    return key.strip("/")
+
+
+def _npz_member(path: Path, key: str | None) -> np.ndarray:
+    # A member of a zip file cannot be mapped, so it is unpacked to a file that vanishes with us.
+    with zipfile.ZipFile(path) as archive:
+        key = _choose(path, key, [name.removesuffix(".npy") for name in archive.namelist()])
+        with (
+            archive.open(key + ".npy") as member,
+            tempfile.NamedTemporaryFile(dir=cache_folder("unpacked")) as copy,
+        ):
+            shutil.copyfileobj(member, copy)
+            copy.flush()
+            return np.lib.format.open_memmap(copy.name, mode="r")
+
+
+def _hdf5_or_mat(path: Path, key: str | None, name: str) -> LazyArray:
+    import h5py
+
+    is_mat = path.suffix.lower() == ".mat"
+    if is_mat and not h5py.is_hdf5(path):
+        from scipy.io import loadmat, whosmat
+
+        variable, *fields = (key or "").strip("/").split("/")
+        variable = _choose(path, variable or None, [entry[0] for entry in whosmat(path)])
+        value = loadmat(path, variable_names=[variable])[variable]
+        for field in fields:
+            value = value[_choose(path, field, list(value.dtype.names or ()))].item()
+        return LazyArray(name, value)
+    file = h5py.File(path)
+    keys: list[str] = []
+    file.visit(keys.append)
+    keys = [key for key in keys if isinstance(file[key], h5py.Dataset) and key[0] != "#"]
+    # MATLAB is column-major, so HDF5 sees its axes backwards.
+    return LazyArray(name, file[_choose(path, key, keys)], reversed_axes=is_mat)
+
+
+def spans(length: int, size: int) -> Iterator[slice]:
+    """Consecutive slices of at most `size` that cover `length`."""
+    return (slice(start, min(start + size, length)) for start in range(0, length, max(size, 1)))
+
+
+class NpyWriter:
+    """Appends float32 rows to a .npy file whose length is known only at the end."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file = file
+        self.shape: tuple[int, ...] = (0,)
+        file.seek(NPY_HEADER_BYTES)
+
+    def append(self, rows: np.ndarray) -> None:
+        self.file.write(np.ascontiguousarray(rows, "<f4").data)
+        self.shape = (self.shape[0] + len(rows), *rows.shape[1:])
+
+
+@contextmanager
+def npy_writer(path: Path) -> Iterator[NpyWriter]:
+    with path.open("wb") as file:
+        yield (writer := NpyWriter(file))
+        file.seek(0)
+        header = {"descr": "<f4", "fortran_order": False, "shape": writer.shape}
+        np.lib.format.write_array_header_1_0(file, header)
+
+
+def save_blocks(path: Path, blocks: Iterable[np.ndarray], force: bool = False) -> Path:
+    """Stream blocks of rows into a .npy file."""
+    if path.suffix.lower() != ".npy":
+        raise UsageError(f"{path} must end in .npy.")
+    with output_file(path, force) as draft, npy_writer(draft) as writer:
+        for block in blocks:
+            writer.append(block)
+    return path

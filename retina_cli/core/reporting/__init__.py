@@ -1,0 +1,1 @@
+"""What the user reads: records, tables, figures and progress."""

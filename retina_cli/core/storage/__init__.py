@@ -1,0 +1,1 @@
+"""What the product writes to disk: stores, single output files, and the cache."""

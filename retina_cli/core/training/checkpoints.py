@@ -1,0 +1,67 @@
+"""Everything that resuming needs, in one safetensors file: nothing is pickled."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from retina_cli.core.errors import reading
+from retina_cli.core.storage.outputs import replace_bytes
+
+
+@dataclass
+class State:
+    best: dict[str, Tensor]
+    best_epoch: int = 0
+    step: int = 0
+    seconds: float = 0.0
+    status: str = "training"
+    losses: list[float] = field(default_factory=list)
+    history: list[dict[str, float]] = field(default_factory=list)
+
+
+def weights_of(model: nn.Module) -> dict[str, Tensor]:
+    """A copy of the weights that is the same whichever device they were on."""
+    return {
+        name: value.cpu().clone(memory_format=torch.contiguous_format)
+        for name, value in model.state_dict().items()
+    }
+
+
+def save_checkpoint(
+    path: Path, model: nn.Module, optimizer: torch.optim.Optimizer, state: State
+) -> None:
+    groups = {"last": weights_of(model), "best": state.best}
+    groups["random"] = {"cpu": torch.get_rng_state()}
+    groups |= {str(index): moments for index, moments in optimizer.state_dict()["state"].items()}
+    tensors = {
+        f"{group}/{name}": value.cpu().contiguous()
+        for group, members in groups.items()
+        for name, value in members.items()
+    }
+    metadata = {
+        "state": json.dumps({key: value for key, value in vars(state).items() if key != "best"}),
+        "rates": json.dumps([group["lr"] for group in optimizer.param_groups]),
+    }
+    replace_bytes(path, save(tensors, metadata))
+
+
+def load_checkpoint(path: Path, model: nn.Module, optimizer: torch.optim.Optimizer) -> State:
+    groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
+    with reading(path, "a checkpoint"), safe_open(path, "pt") as file:
+        metadata = file.metadata()
+        for key in file.keys():  # noqa: SIM118 - it is no dict
+            group, _, name = key.partition("/")
+            groups[group][name] = file.get_tensor(key).clone()
+    model.load_state_dict(groups["last"])
+    moments = {int(group): members for group, members in groups.items() if group.isdigit()}
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
+    for parameters, rate in zip(optimizer.param_groups, json.loads(metadata["rates"]), strict=True):
+        parameters["lr"] = rate
+    torch.set_rng_state(groups["random"]["cpu"])
+    return State(best=groups["best"], **json.loads(metadata["state"]))

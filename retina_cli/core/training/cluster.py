@@ -1,0 +1,104 @@
+"""Where independent tasks run: in this process, or on the workers of a Dask scheduler."""
+
+import logging
+import sys
+import threading
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+from retina_cli.core.errors import RetinaError, listing, require_extra
+from retina_cli.core.reporting.progress import log
+
+CONNECT_SECONDS = 4
+Result = TypeVar("Result")
+
+# Tasks seed torch's global generator and use every core that their process has.
+_one_task_at_a_time = threading.Lock()
+
+
+def run_tasks(
+    tasks: Iterable[Callable[[], Result]],
+    scheduler: str | None,
+    folder: Path,
+    backlog: int = 1,
+    when_killed: Callable[[Any], Result] | None = None,
+) -> Iterator[Result]:
+    """Yield each task's result as it ends. Workers must see `folder`, where tasks write.
+
+    Tasks are drawn only as workers become free, `backlog` for each, so a task may depend on the
+    results before it. `when_killed` gives the result for a task that kills its workers.
+    """
+    if scheduler is None:
+        yield from (task() for task in tasks)
+        return
+    with _connect(scheduler) as client:
+        from distributed import KilledWorker, as_completed
+
+        tasks, running, checked = iter(tasks), as_completed(loop=client.loop), set[str]()
+        submitted = {}
+        while True:
+            workers = set(client.nthreads())
+            _check_shared(client, workers - checked, folder.absolute())
+            checked |= workers
+            for task in islice(tasks, max(0, backlog * max(1, len(workers)) - running.count())):
+                running.add(future := client.submit(_alone, task, sys.argv, pure=False))
+                submitted[future.key] = task
+            if running.is_empty():
+                return
+            task = submitted.pop((future := next(running)).key)
+            try:
+                yield future.result()
+            except KilledWorker:
+                if when_killed:
+                    yield when_killed(task)
+                    continue
+                raise RetinaError(
+                    "A task keeps killing its workers, most likely for memory. "
+                    "Give them more, and repeat the command to resume."
+                ) from None
+
+
+def _alone(task: Callable[[], Result], command: list[str]) -> Result:
+    with _one_task_at_a_time:
+        sys.argv = command  # A run records the user's command, not the worker's.
+        return task()
+
+
+@contextmanager
+def _connect(scheduler: str) -> Iterator[Any]:
+    require_extra("cluster", "distributed")
+    from distributed import Client
+
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    try:
+        client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise RetinaError(
+            f"No Dask scheduler answers at {scheduler}. Start one with `dask scheduler`."
+        ) from error
+    with client:
+        if not client.nthreads():
+            log(f"Waiting for a worker to join {scheduler}")
+            client.wait_for_workers(1)
+        yield client
+
+
+def _check_shared(client: Any, workers: set[str], folder: Path) -> None:
+    if not workers:
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    token = folder / f"{uuid.uuid4().hex}.partial"
+    token.touch()
+    try:
+        sees = client.run(token.exists, workers=list(workers), on_error="ignore")
+    finally:
+        token.unlink()
+    if blind := [worker for worker, found in sees.items() if not found]:
+        raise RetinaError(
+            f"The worker at {listing(blind, 3)} cannot see {folder}. "
+            "Write to a file system that all workers mount at the same path."
+        )

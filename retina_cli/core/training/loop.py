@@ -1,0 +1,190 @@
+"""The one training loop: schedules, early stopping, best and last weights, and resuming."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor, nn
+
+from retina_cli.core.reporting.progress import log, progress
+from retina_cli.core.settings import Settings
+from retina_cli.core.training.checkpoints import State, load_checkpoint, save_checkpoint, weights_of
+from retina_cli.core.training.devices import reuse_freed_memory
+
+SECONDS_BETWEEN_CHECKPOINTS = 15.0
+WARM_UP = 0.05
+# The ganglion paper's ReduceLROnPlateau.
+PLATEAU = {"factor": 0.8, "patience": 3, "cooldown": 2, "threshold": 0.01}
+
+EpochHook = Callable[[dict[str, float]], bool]
+
+
+class Schedule(Settings):
+    """How long and how fast to train. Training ends at the first limit that it reaches."""
+
+    epochs: int | None = Field(None, ge=0)
+    steps: int | None = Field(None, ge=1)
+    minutes: float | None = Field(None, gt=0)
+    batch_size: int = Field(256, ge=2, le=1 << 16)
+    lr: float = Field(1e-3, gt=0)
+    weight_decay: float = Field(0.0, ge=0)
+    decay: Literal["linear", "plateau", "none"] = "linear"
+    patience: int | None = Field(None, ge=1)
+    max_gradient_norm: float | None = Field(None, gt=0)
+
+    @model_validator(mode="after")
+    def _ends(self) -> Self:
+        if self.epochs is None and not (self.steps or self.minutes):
+            raise ValueError("Training needs a length: epochs, steps or minutes.")
+        return self
+
+
+@dataclass
+class Job:
+    """What a domain hands to the loop."""
+
+    model: nn.Module
+    steps_per_epoch: int
+    batches: Callable[[int, int], Iterator[Any]]
+    """Given an epoch and the number of its batches already used, the remaining batches."""
+    loss: Callable[[Any], Tensor]
+    validate: Callable[[], dict[str, float]]
+    """Gives `val_loss` and, where a model is chosen by correlation, `val_r`."""
+    prepare: Callable[[], None]
+    """Sets weights from the data. For a closed-form model this is the whole fit."""
+    parameter_groups: list[dict[str, Any]] | None = None
+
+
+def merit(scores: dict[str, float]) -> float:
+    """Higher is better."""
+    return scores["val_r"] if "val_r" in scores else -scores["val_loss"]
+
+
+def fit(
+    job: Job,
+    schedule: Schedule,
+    checkpoint: Path,
+    on_epoch: EpochHook | None = None,
+    quiet: bool = False,
+) -> State:
+    """Train, or resume from `checkpoint`. Training stops early if `on_epoch` returns True."""
+    reuse_freed_memory()
+    return _Loop(job, schedule, checkpoint, quiet).run(on_epoch)
+
+
+class _Loop:
+    def __init__(self, job: Job, schedule: Schedule, checkpoint: Path, quiet: bool) -> None:
+        self.job, self.schedule, self.checkpoint, self.quiet = job, schedule, checkpoint, quiet
+        self.parameters = [weight for weight in job.model.parameters() if weight.requires_grad]
+        self.optimizer = torch.optim.AdamW(
+            job.parameter_groups or self.parameters,
+            lr=schedule.lr,
+            weight_decay=schedule.weight_decay,
+            fused=True,
+        )
+        self.peak_rates = [group["lr"] for group in self.optimizer.param_groups]
+        epochs = math.inf if schedule.epochs is None else schedule.epochs
+        self.last_step = min(epochs * job.steps_per_epoch, schedule.steps or math.inf)
+        self.started = self.saved = time.monotonic()
+        if checkpoint.exists():
+            self.state = load_checkpoint(checkpoint, job.model, self.optimizer)
+            self.started -= self.state.seconds
+            log(f"Resuming at step {self.state.step:,}")
+        else:
+            job.prepare()
+            self.state = State(best=weights_of(job.model))
+
+    def run(self, on_epoch: EpochHook | None) -> State:
+        state = self.state
+        with progress("Training", 1.0) as report:
+            while state.status == "training":
+                self._train_epoch(report)
+                if state.status == "training":
+                    self._judge_epoch(on_epoch)
+                self._save()
+        return state
+
+    def _fraction_done(self) -> float:
+        if self.state.step >= self.last_step:
+            return 1.0
+        minutes = (time.monotonic() - self.started) / 60
+        return max(self.state.step / self.last_step, minutes / (self.schedule.minutes or math.inf))
+
+    def _train_epoch(self, report: Callable[[float], None]) -> None:
+        job, state = self.job, self.state
+        job.model.train()
+        if self._fraction_done() >= 1:
+            return
+        for batch in job.batches(*divmod(state.step, job.steps_per_epoch)):
+            self._set_rates()
+            loss = job.loss(batch)
+            if not math.isfinite(value := loss.item()):
+                state.status = "diverged"
+                return
+            self.optimizer.zero_grad()
+            loss.backward()
+            if self.schedule.max_gradient_norm:
+                nn.utils.clip_grad_norm_(self.parameters, self.schedule.max_gradient_norm)
+            self.optimizer.step()
+            state.step += 1
+            state.losses.append(value)
+            report(done := self._fraction_done())
+            if done >= 1 or state.step % job.steps_per_epoch == 0:
+                return
+            if time.monotonic() - self.saved > SECONDS_BETWEEN_CHECKPOINTS:
+                self._save()
+
+    def _set_rates(self) -> None:
+        if self.schedule.decay == "linear":
+            done = min(self._fraction_done() + 0.5 / self.last_step, 1.0)
+            for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
+                group["lr"] = peak * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+
+    def _judge_epoch(self, on_epoch: EpochHook | None) -> None:
+        job, state = self.job, self.state
+        job.model.eval()
+        with torch.no_grad():
+            scores = job.validate()
+        if not all(map(math.isfinite, scores.values())):
+            state.status = "diverged"
+            return
+        epoch = len(state.history) + 1
+        row: dict[str, float] = {"epoch": epoch, "step": state.step}
+        if state.losses:
+            scores = {"train_loss": sum(state.losses) / len(state.losses)} | scores
+        row |= scores | {"seconds": time.monotonic() - self.started}
+        if not self.quiet:
+            log(
+                f"Epoch {epoch}: "
+                + ", ".join(f"{name} {value:.4g}" for name, value in scores.items())
+            )
+        if all(merit(row) > merit(earlier) for earlier in state.history):
+            state.best, state.best_epoch = weights_of(job.model), epoch
+        state.history.append(row)
+        state.losses = []
+        if self.schedule.decay == "plateau":
+            self._cut_rates_on_plateau()
+        if self._fraction_done() >= 1:
+            state.status = "finished"
+        elif epoch - state.best_epoch >= (self.schedule.patience or math.inf):
+            state.status = "stopped early"
+        elif on_epoch and on_epoch(row):
+            state.status = "pruned"
+
+    def _cut_rates_on_plateau(self) -> None:
+        # Replaying the history spares the checkpoint a scheduler's state.
+        for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
+            group["lr"] = peak
+        scheduler = torch.optim.lr_scheduler.ReduceLROnPlateau(self.optimizer, **PLATEAU)  # type: ignore[arg-type]
+        for row in self.state.history:
+            scheduler.step(row["val_loss"])
+
+    def _save(self) -> None:
+        self.saved = time.monotonic()
+        self.state.seconds = self.saved - self.started
+        save_checkpoint(self.checkpoint, self.job.model, self.optimizer, self.state)

@@ -1,0 +1,66 @@
+"""Export to ONNX, checked in onnxruntime before the file counts."""
+
+import json
+import logging
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from retina_cli.core.errors import RetinaError, require_extra
+from retina_cli.core.storage.outputs import output_file
+
+TOLERANCE = 1e-3
+# Where a device's limits round or choose, the last bit can tip a value the other way.
+SHARE_THAT_MAY_TIP = 0.01
+
+
+@dataclass
+class Exportable:
+    module: nn.Module
+    """Takes one tensor, with the batch first."""
+    examples: Tensor
+    expected: np.ndarray
+    """What the product itself gives for the examples."""
+    names: tuple[str, str]
+    metadata: Mapping[str, object]
+
+
+def write_onnx(model: Exportable, output: Path, force: bool) -> Path:
+    require_extra("onnx", "onnx", "onnxruntime", "onnxscript")
+    import onnx
+    import onnxruntime
+
+    for name in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    with output_file(output, force) as draft, warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            model.module.eval(),
+            (model.examples[:3],),
+            input_names=model.names[:1],
+            output_names=model.names[1:],
+            dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
+            verbose=False,
+        )
+        assert program
+        graph = program.model_proto
+        for node in graph.graph.node:
+            del node.metadata_props[:]  # Stack traces, with the paths of this machine.
+        onnx.helper.set_model_props(
+            graph, {key: json.dumps(value) for key, value in model.metadata.items()}
+        )
+        content = graph.SerializeToString()
+        session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+        for rows in (slice(None), slice(1)):
+            (found,) = session.run(None, {model.names[0]: model.examples[rows].numpy()})
+            close = np.abs(found - model.expected[rows]) <= TOLERANCE * np.abs(model.expected).max()
+            if (~close).sum() > SHARE_THAT_MAY_TIP * model.expected.size:
+                raise RetinaError(
+                    "onnxruntime disagrees with PyTorch on this model, so nothing was written."
+                )
+        draft.write_bytes(content)
+    return output

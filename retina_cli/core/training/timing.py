@@ -1,0 +1,42 @@
+"""How fast a model answers, in bulk and one item at a time."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from retina_cli.core.reporting.records import Record
+from retina_cli.core.training.devices import synchronize
+
+BULK_REPEATS = 3
+SINGLE_REPEATS = 300
+
+
+def durations(action: Callable[[], object], repeats: int, device: str = "cpu") -> np.ndarray:
+    """Seconds for each of `repeats` calls, after one that is not timed."""
+    seconds = []
+    for _ in range(repeats + 1):
+        start = time.perf_counter()
+        action()
+        synchronize(device)
+        seconds.append(time.perf_counter() - start)
+    return np.array(seconds[1:])
+
+
+def time_model(
+    model: Callable[[np.ndarray], object],
+    bulk: np.ndarray,
+    items: int,
+    single: np.ndarray,
+    device: str,
+) -> Record:
+    seconds = float(np.median(durations(lambda: model(bulk), BULK_REPEATS, device)))
+    latencies = 1000 * durations(lambda: model(single), SINGLE_REPEATS, device)
+    return {
+        "device": device,
+        "items": items,
+        "seconds": seconds,
+        "per_second": items / seconds,
+        "median_ms": float(np.median(latencies)),
+        "p99_ms": float(np.percentile(latencies, 99)),
+    }

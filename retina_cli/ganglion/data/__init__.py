@@ -1,0 +1,1 @@
+"""Recordings, their splits and windows, and the synthetic retina."""

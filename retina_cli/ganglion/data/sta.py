@@ -1,0 +1,179 @@
+"""A first look at the training frames: their statistics, and where each cell looks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft, ndimage
+
+from retina_cli.ganglion.data.recordings import Recording
+from retina_cli.ganglion.data.splits import Ranges
+from retina_cli.ganglion.data.windows import spread_sample
+
+PIXELS_FOR_STATISTICS = 1 << 24
+PIXELS_PER_PIECE = 1 << 23
+RESPONSES_FOR_STATISTICS = 1 << 26
+MULTIPLICATIONS = 4e11
+BUMPS = 8
+SIZES = 0.7 * 2 ** (np.arange(15) / 3)
+
+
+@dataclass
+class Statistics:
+    black: float
+    white: float
+    pixel_mean: float
+    pixel_spread: float
+    lowest: np.ndarray
+    highest: np.ndarray
+    mean: np.ndarray
+    spikes: float
+
+
+def pixel_range(dtype: np.dtype, low: float, high: float) -> tuple[float, float]:
+    """Black and white: 0 and 1, or 0 and 255, or else the extremes met."""
+    if low >= 0 and high <= 1:
+        return 0.0, 1.0
+    if dtype == np.uint8 or (low >= 0 and 127 < high <= 255):
+        return 0.0, 255.0
+    return low, high if high > low else low + 1
+
+
+def measure(recording: Recording, ranges: Ranges) -> Statistics:
+    count = max(16, PIXELS_FOR_STATISTICS // int(np.prod(recording.frames.shape[1:])))
+    pixels = np.concatenate([recording.frames[a:b] for a, b in spread_sample(ranges, count, 4)])
+    pieces = spread_sample(ranges, RESPONSES_FOR_STATISTICS // len(recording.cells), 4096)
+    responses = np.concatenate([recording.responses[a:b] for a, b in pieces])
+    frames = sum(stop - start for start, stop in ranges)
+    bins = frames if recording.units == "counts" else frames / recording.frame_rate
+    return Statistics(
+        *pixel_range(pixels.dtype, float(pixels.min()), float(pixels.max())),
+        pixel_mean=float(pixels.mean()),
+        pixel_spread=float(pixels.std(dtype=np.float32)) or 1.0,
+        lowest=responses.min(axis=0),
+        highest=responses.max(axis=0),
+        mean=responses.mean(axis=0, dtype=np.float64),
+        spikes=float(responses.sum(dtype=np.float64)) / len(responses) * bins,
+    )
+
+
+def _centred_pieces(
+    recording: Recording, ranges: Ranges, lags: int, count: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Frames (T, pixels) and responses (T, cells) about their means."""
+    statistics = measure(recording, ranges)
+    piece = max(8 * lags, PIXELS_PER_PIECE // int(np.prod(recording.frames.shape[1:])))
+    for start, stop in spread_sample(ranges, count, min(piece, 4096)):
+        if stop - start > lags:
+            frames = recording.frames[start:stop].reshape(stop - start, -1)
+            responses = recording.responses[start:stop] - statistics.mean.astype(np.float32)
+            yield np.subtract(frames, statistics.pixel_mean, dtype=np.float32), responses
+
+
+def _correlate(frames: np.ndarray, responses: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """(cells, basis, pixels), for a `basis` (lags, count) over the lags from 1."""
+    lags = len(basis)
+    padded = np.pad(responses[lags:], ((lags - 1, lags), (0, 0)))
+    ahead = np.lib.stride_tricks.sliding_window_view(padded, lags, axis=0)
+    weights = (ahead.reshape(-1, lags) @ basis).reshape(len(frames), -1)
+    return (weights.T @ frames).reshape(responses.shape[1], basis.shape[1], -1)
+
+
+def spike_triggered_average(recording: Recording, ranges: Ranges, lags: int) -> np.ndarray:
+    """(cells, lags, H, W) by lag from 1, as the difference from the mean frame."""
+    shape, cells = recording.frames.shape[1:], len(recording.cells)
+    count = int(5 * MULTIPLICATIONS / (np.prod(shape) * cells * lags))
+    total, windows = np.zeros((cells, lags, *shape), np.float32), 0
+    for frames, responses in _centred_pieces(recording, ranges, lags, count):
+        total += _correlate(frames, responses, np.eye(lags, dtype=np.float32)).reshape(total.shape)
+        windows += len(frames) - lags
+    spikes = windows * measure(recording, ranges).mean.astype(np.float32)
+    return total / np.maximum(spikes, 1e-12)[:, None, None, None]
+
+
+@dataclass
+class Fields:
+    """A rough space-time separable filter for each cell, to place and start a model."""
+
+    centres: np.ndarray
+    """(cells, 2): row and column."""
+    sizes: np.ndarray
+    """The standard deviation, in pixels, of the Gaussian that matches each best."""
+    maps: np.ndarray
+    """(cells, H, W), of unit length and positive at the centre."""
+    courses: np.ndarray
+    """(cells, lags), of unit length, oldest frame first."""
+
+
+def find_fields(recording: Recording, ranges: Ranges, lags: int) -> Fields:
+    """Spike-triggered averages, undone of the movie's correlations in space and in time."""
+    shape, cells = recording.frames.shape[1:], len(recording.cells)
+    bumps = _bumps(lags)
+    count = max(2000, int(MULTIPLICATIONS / (np.prod(shape) * cells * bumps.shape[1])))
+    cross = np.zeros((cells, bumps.shape[1], int(np.prod(shape))), np.float32)
+    covariance, power = np.zeros((bumps.shape[1],) * 2), np.zeros(shape)
+    for frames, responses in _centred_pieces(recording, ranges, lags, count):
+        cross += _correlate(frames, responses, bumps)
+        traces = np.lib.stride_tricks.sliding_window_view(
+            frames[:, :: max(1, frames.shape[1] // 23)], lags, axis=0
+        )
+        filtered = traces[..., ::-1].reshape(-1, lags) @ bumps
+        covariance += filtered.T @ filtered
+        changes = (frames[lags // 4 + 1 :: 32] - frames[: -(lags // 4 + 1) : 32]).reshape(
+            -1, *shape
+        )
+        power += np.square(fft.dctn(changes, axes=(1, 2), norm="ortho")).sum(axis=0)
+    values, vectors = np.linalg.eigh(covariance)
+    half = (vectors / np.sqrt(values + 1e-3 * values.mean() + 1e-12)) @ vectors.T
+    sharpen = 1 / (power + power.mean() + 1e-12)
+    found = []
+    for average in cross:
+        spectrum = (
+            fft.dctn((half @ average).reshape(-1, *shape), axes=(1, 2), norm="ortho") * sharpen
+        )
+        centre, size, image, course = _locate(spectrum.astype(np.float32))
+        found.append((centre, size, image, _unit((bumps @ half @ course)[::-1])))
+    return Fields(*map(np.array, zip(*found, strict=True)))
+
+
+def _bumps(lags: int) -> np.ndarray:
+    """(lags, count): triangles that widen with the lag."""
+    knots = np.unique(np.round((lags - 1) * np.linspace(0, 1, BUMPS) ** 1.4))
+    return np.stack(
+        [np.interp(np.arange(lags), knots, row) for row in np.eye(len(knots))], axis=1
+    ).astype(np.float32)
+
+
+def _locate(spectrum: np.ndarray) -> tuple[tuple[int, int], float, np.ndarray, np.ndarray]:
+    """Match Gaussians of each size against one cell's filter, given as its cosine transform."""
+    shape = spectrum.shape[1:]
+    frequencies = np.add.outer(*((np.pi * np.arange(side) / side) ** 2 for side in shape)).astype(
+        np.float32
+    )
+    y, x = np.indices(shape)
+    best = (-1.0, 0.0, (0, 0), np.ones(len(spectrum)))
+    for size in SIZES[: max(1, np.searchsorted(SIZES, min(shape) / 8))].tolist():
+        blurred = size * fft.idctn(
+            spectrum * np.exp(-frequencies * size**2 / 2), axes=(1, 2), norm="ortho"
+        )
+        energy = np.square(blurred).sum(axis=0)
+        # The transform mirrors the frame, which counts what lies near an edge twice.
+        for place, side in zip((y, x), shape, strict=True):
+            energy /= 1 + np.exp(-(((np.minimum(place, side - 1 - place) + 0.5) / size) ** 2))
+        row, column = map(int, np.unravel_index(energy.argmax(), shape))
+        if energy[row, column] > best[0]:
+            best = (energy[row, column], size, (row, column), _unit(blurred[:, row, column]))
+    _, size, (row, column), course = best
+    image = ndimage.gaussian_filter(
+        fft.idctn(np.tensordot(course, spectrum, 1), norm="ortho"), size / 3
+    )
+    return (
+        (row, column),
+        size,
+        _unit(image * np.exp(-((y - row) ** 2 + (x - column) ** 2) / (18 * size**2))),
+        course,
+    )
+
+
+def _unit(values: np.ndarray) -> np.ndarray:
+    return (values / max(float(np.linalg.norm(values)), 1e-30)).astype(np.float32)

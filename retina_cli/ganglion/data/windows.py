@@ -1,0 +1,81 @@
+"""Batches of windows. Frames [t - history, t) predict the response at t.
+
+A batch is a few clips, each holding a run of neighbouring windows, so that models can share the
+work on the frames that those windows share. A clip lies within one range of one split.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from retina_cli.core.errors import RetinaError
+from retina_cli.ganglion.data.recordings import Recording
+from retina_cli.ganglion.data.splits import Ranges
+
+
+def usable(ranges: Ranges, history: int, split: str) -> Ranges:
+    """The ranges that hold a window."""
+    if kept := [[start, stop] for start, stop in ranges if stop - start > history]:
+        return kept
+    longest = max((stop - start for start, stop in ranges), default=0)
+    raise RetinaError(
+        f"A history of {history} frames does not fit the {split} split, whose longest trial has "
+        f"{longest}. Lower --history."
+    )
+
+
+def first_frames(ranges: Ranges, count: int) -> Ranges:
+    kept = []
+    for start, stop in ranges:
+        if count > 0:
+            kept.append([start, min(stop, start + count)])
+        count -= stop - start
+    return kept
+
+
+def spread_sample(ranges: Ranges, count: int, piece: int) -> Ranges:
+    """About `count` frames, in pieces of at most `piece` from all over the ranges."""
+    pieces = [
+        [at, min(at + piece, stop)] for start, stop in ranges for at in range(start, stop, piece)
+    ]
+    total = sum(stop - start for start, stop in ranges)
+    chosen = np.linspace(0, len(pieces) - 1, max(1, round(len(pieces) * min(1, count / total))))
+    return [pieces[index] for index in chosen.round().astype(int)]
+
+
+class Windows:
+    def __init__(
+        self, recording: Recording, ranges: Ranges, history: int, run: int, batch_size: int
+    ) -> None:
+        self.recording, self.history = recording, history
+        bounds = np.array(usable(ranges, history, "training"))
+        lengths = bounds[:, 1] - bounds[:, 0] - history
+        self.run = min(run, batch_size, int(np.median(lengths)))
+        self._bounds = bounds[lengths >= self.run]
+        self._runs_in = -(-lengths[lengths >= self.run] // self.run)
+        self.clips_per_batch = min(max(1, batch_size // self.run), int(self._runs_in.sum()))
+        self.steps_per_epoch = int(self._runs_in.sum()) // self.clips_per_batch
+
+    def clip_starts(self, seed: int, epoch: int) -> np.ndarray:
+        """(steps, clips): each range is tiled with runs, from a new offset in every epoch."""
+        random = np.random.default_rng([seed, epoch])
+        starts = []
+        for (start, stop), count in zip(self._bounds, self._runs_in, strict=True):
+            tiles = (
+                start
+                + self.run * np.arange(count)
+                + random.integers(-self.run // 2, self.run // 2 + 1)
+            )
+            starts.append(tiles.clip(start, stop - self.history - self.run))
+        shuffled = random.permutation(np.concatenate(starts))
+        return shuffled[: self.steps_per_epoch * self.clips_per_batch].reshape(
+            self.steps_per_epoch, -1
+        )
+
+    def batches(
+        self, seed: int, epoch: int, skip: int = 0
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Clips (N, history + run - 1, H, W) and responses (N, run, cells)."""
+        for starts in self.clip_starts(seed, epoch)[skip:]:
+            clips = self.recording.frames.gather(starts.tolist(), self.history + self.run - 1)
+            yield clips, self.recording.responses.gather((starts + self.history).tolist(), self.run)

@@ -1,0 +1,1 @@
+"""How good a cell model is: scores and figures."""

@@ -1,0 +1,1 @@
+"""A lab's files, made into a recording."""

@@ -1,0 +1,1 @@
+"""Using a trained cell model: on movies, frame by frame, and in ONNX."""

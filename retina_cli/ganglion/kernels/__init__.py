@@ -1,0 +1,1 @@
+"""The models' fast paths. Tests hold each to its plain PyTorch form."""

@@ -1,0 +1,1 @@
+"""The subunit model, and its parts."""

@@ -1,0 +1,1 @@
+"""Using a trained encoder: on arrays, on files, and in ONNX."""

@@ -1,0 +1,18 @@
+"""An encoder, limits included, for ONNX: targets (N, H, W) in [0, 1] to stimuli (N, electrodes)."""
+
+import torch
+
+from retina_cli.core.storage.runs import Run
+from retina_cli.core.training.onnx import Exportable
+from retina_cli.prosthesis.data.framing import Frame
+from retina_cli.prosthesis.data.shapes import draw_shapes
+from retina_cli.prosthesis.inference.trained import TrainedEncoder
+
+
+def exportable(run: Run) -> Exportable:
+    encoder = TrainedEncoder(run)
+    targets = torch.from_numpy(Frame(encoder.resolution).place(draw_shapes(32, 0) / 255)).float()
+    metadata = {"electrodes": encoder.electrodes, "patient": run.settings["patient"]}
+    return Exportable(
+        encoder.network, targets, encoder.encode(targets), ("targets", "stimuli"), metadata
+    )

@@ -1,0 +1,1 @@
+"""Phosphene models say what a patient sees when electrodes are driven."""

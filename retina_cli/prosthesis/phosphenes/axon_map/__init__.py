@@ -1,0 +1,1 @@
+"""The Axon Map model, and the kernels that compute it."""
