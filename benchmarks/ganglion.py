@@ -17,20 +17,24 @@ from measure import Contender, compare, race, speeds_of
 
 from retina_cli.core.training.devices import reuse_freed_memory
 from retina_cli.ganglion.data.recordings import Recording
-from retina_cli.ganglion.data.sta import measure
+from retina_cli.ganglion.data.statistics import measure_statistics
 from retina_cli.ganglion.data.synth import synthesize
 from retina_cli.ganglion.data.windows import Windows
 from retina_cli.ganglion.inference.batches import outputs
 from retina_cli.ganglion.models import model_class
-from retina_cli.ganglion.models.base import CellModel, Shape
+from retina_cli.ganglion.models.base import CellModel
+from retina_cli.ganglion.models.readout import Session
 
 BATCH = 256
 
 
 def build(name: str, recording: Recording, fast: bool) -> CellModel:
     kind = model_class(name)
-    model = kind(Shape(*recording.frames.shape[1:], len(recording.cells), 100), kind.Options())
-    model.fit_scalers(measure(recording, recording.splits["train"]))
+    (_, height, width), options = recording.frames.shape, kind.Options()
+    session = Session(height=height, width=width, cells=len(recording.cells), frame_rate=100)
+    model = kind(options, options.architecture([session], seed=0))
+    statistics = measure_statistics(recording, recording.splits["train"])
+    model.readout().fit_scales(statistics, model.likelihood, options.standardise)
     model.fast = fast
     return model
 
@@ -44,14 +48,14 @@ def training_step(model: CellModel, recording: Recording) -> Callable[[], None]:
     def step() -> None:
         clips, responses = map(torch.from_numpy, next(batches))
         optimizer.zero_grad()
-        model.loss(model.scaled(clips), responses).backward()
+        model.loss(model.output(clips), responses).backward()
         optimizer.step()
 
     return step
 
 
 def prediction(model: CellModel, recording: Recording, windows: int) -> tuple[Callable, int]:
-    movie = recording.movie(0, windows + model.history)
+    movie = recording.frames.part(0, windows + model.history)
     return lambda: list(outputs(model.eval(), movie, model.history)), windows
 
 

@@ -17,20 +17,20 @@ from pulse2percept.stimuli import Stimulus
 from retina_cli import Patient, Simulator, TorchSimulator, generate_pairs
 from retina_cli.core.training.devices import reuse_freed_memory
 from retina_cli.prosthesis.data.pairs import draw_stimuli
-from retina_cli.prosthesis.phosphenes.axon_map.anatomy import AxonMap, build_model
+from retina_cli.prosthesis.phosphenes.axon_map.anatomy import TracedAxonMap, build_model
 
 # The fastest batches for the peers on the paper's patient.
 PEER_BATCH, DENSE_BATCH = 256, 64
 
 
-def batched(model: AxonMap, stimuli: np.ndarray) -> np.ndarray:
+def batched(model: TracedAxonMap, stimuli: np.ndarray) -> np.ndarray:
     """pulse2percept's fastest use: the batch along its time axis."""
     times = np.arange(float(len(stimuli)))
     stimulus = Stimulus(stimuli.T, electrodes=model.implant.electrode_names, time=times)
     return model.predict_percept(stimulus, t_percept=times).data.transpose(2, 0, 1)
 
 
-def dense(model: AxonMap, simulator: Simulator) -> Callable[[torch.Tensor], torch.Tensor]:
+def dense(model: TracedAxonMap, simulator: Simulator) -> Callable[[torch.Tensor], torch.Tensor]:
     """One matrix product for every pixel's segments, then the largest magnitude."""
     lengths = model.axon_idx_end - model.axon_idx_start
     steps = np.minimum(np.arange(lengths.max()), lengths[:, None] - 1)
@@ -56,10 +56,10 @@ def with_gradient(simulate: Callable, stimuli: np.ndarray) -> tuple[Callable, in
 def main(resolution: int = 28, side: int = 9, rho: int = 400) -> None:
     reuse_freed_memory()
     changes = {"rows": side, "cols": side, "pitch_um": 4000 / (side - 1), "rho_um": rho}
-    patient = Patient.load().model_copy(update=changes)
+    patient = Patient.load().replace(**changes)
     module = TorchSimulator(patient, resolution)
     simulator = module.simulator
-    model = build_model(patient, simulator.layout.field, resolution)
+    model = build_model(patient.layout, patient.constants, resolution)
     stimuli = draw_stimuli(simulator, simulator.batch_size, np.random.default_rng(0))
     usual = len(sys.argv) == 1
     few = stimuli[: PEER_BATCH if usual else 8]

@@ -1,13 +1,12 @@
 """The command line. Commands import what they need when they run, so that --help is instant."""
 
-import atexit
-import gc
+import copy
 import os
 import sys
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from retina_cli import __version__
 from retina_cli.commands import (
@@ -32,7 +31,7 @@ from retina_cli.commands import (
     timing,
     train,
 )
-from retina_cli.core.errors import RetinaError
+from retina_cli.core.errors import RetinaError, UsageError, system_failures
 
 COMMANDS = {
     "gen-pairs": gen_pairs,
@@ -59,31 +58,55 @@ COMMANDS = {
 
 
 class PlainErrors(TyperGroup):
-    """Turns an expected failure into one line and an exit code."""
+    """Turns a failure into one line and an exit code."""
 
     def invoke(self, context: Any) -> Any:
         try:
-            return super().invoke(context)
-        except BrokenPipeError:
-            raise  # The reader has what it wanted. Typer ends quietly.
+            with system_failures():
+                return super().invoke(context)
         except RetinaError as error:
             message, code = str(error), error.exit_code
-        except OSError as error:
-            place = f"{error.filename}: " if error.filename else ""
-            message, code = f"{place}{error.strerror or error}.", 1
-        except (MemoryError, RuntimeError) as error:
-            if not (isinstance(error, MemoryError) or " memory" in str(error)):
+        except Exception as error:
+            # Typer reports its own exceptions, and ends quietly on a closed pipe.
+            typers = type(error).__module__.startswith("typer") or isinstance(
+                error, BrokenPipeError
+            )
+            if typers or os.environ.get("RETINA_DEBUG"):
                 raise
-            message, code = "Out of memory. Use a smaller batch, model or input.", 1
+            message = f"Unexpected {error!r:.300}. Set RETINA_DEBUG=1 to see where it arose."
+            code = 1
         print(f"retina: {message}", file=sys.stderr)
         raise typer.Exit(code)
+
+
+class OneValueEach(TyperCommand):
+    """Refuses an option that is given two values, where the parser would drop the first."""
+
+    def parse_args(self, context: Any, args: list[str]) -> list[str]:
+        listing = copy.copy(self)
+        listing.params = [copy.copy(parameter) for parameter in self.params]
+        single = [
+            option
+            for option in listing.params
+            if isinstance(option, TyperOption) and not (option.multiple or option.is_flag)
+        ]
+        for option in single:
+            option.multiple = True
+        given = listing.make_parser(context).parse_args(list(args))[0]
+        for option in single:
+            if len(values := dict.fromkeys(given.get(option.name) or ())) > 1:
+                first, second, *_ = values
+                raise UsageError(
+                    f"{option.opts[0]} is given twice, as {first} and {second}. Give one."
+                )
+        return super().parse_args(context, args)
 
 
 app = typer.Typer(
     cls=PlainErrors, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
 )
 for name, module in COMMANDS.items():
-    app.command(name)(module.run)
+    app.command(name, cls=OneValueEach)(module.run)
 
 
 def _print_version(wanted: bool) -> None:
@@ -107,11 +130,3 @@ def retina(
     Example:
       retina gen-pairs && retina train --model cinn && retina eval --table
     """
-
-
-def main() -> None:
-    os.environ.setdefault("MPLBACKEND", "agg")
-    # Searching torch's many objects for cycles, on import and at exit, costs 0.4 s a command.
-    gc.set_threshold(*gc.get_threshold()[:2], 1000)
-    atexit.register(gc.freeze)
-    app(prog_name="retina")

@@ -21,6 +21,7 @@ def pytest_configure(config):
     if hasattr(config, "workerinput"):
         os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
         return
+    os.environ["RETINA_DEBUG"] = "1"  # An unexpected error must fail a test, not pass as a refusal.
     os.environ["RETINA_CACHE"] = folder = tempfile.mkdtemp(prefix="retina-tests-")
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
 
@@ -52,11 +53,12 @@ def recording(shared):
 @pytest.fixture(scope="session")
 def trained(shared, request):
     """A briefly trained run of any model, made once."""
-    from retina_cli import domains, train
+    from retina_cli import train
+    from retina_cli.ganglion.models import MODELS
 
     @cache
     def run(model):
-        if domains.domain_of(model) == "ganglion":
+        if model in MODELS:
             options = {
                 "data": request.getfixturevalue("recording"),
                 "steps": 6,
@@ -68,7 +70,7 @@ def trained(shared, request):
             if model not in ("down", "linear"):
                 options |= {"steps": 20, "batch_size": 64, "hidden": 16}
             if model == "cinn-tuned":
-                options["from"] = run("cinn")
+                options["start_from"] = run("cinn")
         return train(model, shared / "runs" / model, **options)
 
     return run

@@ -73,7 +73,7 @@ def shell(*command, **environment):
 
 
 def manifest(path):
-    from retina_cli.core.storage.stores import Store
+    from retina_cli.core.storage.manifests import Store
 
     return Store.open(path)
 

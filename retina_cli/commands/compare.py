@@ -5,7 +5,6 @@ from retina_cli.commands.options import (
     OneRun,
     Split,
     expand_one,
-    given,
     print_records,
 )
 
@@ -15,7 +14,7 @@ def run(
     second: OneRun,
     table: AsTable = False,
     data: Data = None,
-    split: Split = None,
+    split: Split = "test",
     device: Device = "auto",
 ) -> None:
     """Compare two cell models, cell by cell.
@@ -24,8 +23,9 @@ def run(
     Example:
       retina compare runs/subunit runs/ln --table
     """
-    from retina_cli.core.storage.runs import Run
     from retina_cli.ganglion.evaluation.records import compare
+    from retina_cli.ganglion.evaluation.scored_frames import ScoredFrames
+    from retina_cli.ganglion.runs import CellRun
 
-    runs = [Run.load(expand_one(path)) for path in (first, second)]
-    print_records(compare(runs, device=device, **given(data=data, split=split)), table)
+    runs = [CellRun.load(expand_one(path)) for path in (first, second)]
+    print_records(compare(*ScoredFrames.for_runs(runs, data, device, split)), table)

@@ -7,13 +7,14 @@ from retina_cli.commands.options import (
     Device,
     Force,
     OneRun,
-    Output,
+    OutputFile,
     Refine,
     Seed,
     expand,
     expand_one,
-    given,
+    output_file,
 )
+from retina_cli.core.errors import UsageError
 
 
 def run(
@@ -21,7 +22,7 @@ def run(
     inputs: Annotated[
         list[Path], Argument(metavar="INPUT...", help="Pictures, videos, folders or .npy files.")
     ],
-    output: Output,
+    output: OutputFile,
     refine: Refine = 0,
     preview: Annotated[
         Path | None, Option(help="Also write target beside percept: .mp4, .gif or .png.")
@@ -48,20 +49,13 @@ def run(
     Example:
       retina encode runs/e2e street.mp4 -o stimuli.npy --preview percept.mp4
     """
+    from retina_cli.core.storage.outputs import Output
     from retina_cli.prosthesis.inference.files import encode_files
-    from retina_cli.prosthesis.inference.trained import TrainedEncoder
+    from retina_cli.prosthesis.inference.trained import Encoding, TrainedEncoder
 
+    asked = {"refine": refine, "samples": samples, "search": search, "temperature": temperature}
+    how = Encoding.parse(asked | {"seed": seed}, error=UsageError)
     encoder = TrainedEncoder(expand_one(run), device)
-    options = given(refine=refine, samples=samples, temperature=temperature, search=search)
-    print(
-        encode_files(
-            encoder,
-            expand(inputs),
-            output,
-            preview=preview,
-            fit=fit,
-            seed=seed,
-            force=force,
-            **options,
-        )
-    )
+    shown = Output(preview, force) if preview else None
+    with output_file(output, force) as stimuli:
+        encode_files(encoder, expand(inputs), stimuli, how, fit, shown)

@@ -11,7 +11,6 @@ from retina_cli.commands.options import (
     Runs,
     Split,
     Targets,
-    given,
     open_runs,
     print_records,
 )
@@ -30,7 +29,7 @@ def run(
         bool, Option("--baseline", help="Encoders: add no stimulus at all, as --table does.")
     ] = False,
     data: Data = None,
-    split: Split = None,
+    split: Split = "test",
     per_cell: Annotated[
         bool, Option("--per-cell", help="Cell models: one record for each cell.")
     ] = False,
@@ -42,16 +41,18 @@ def run(
     Example:
       retina eval runs/cinn runs/e2e --table --optimum --limit 200
     """
-    from retina_cli.domains import measure
+    from retina_cli.options import ScoringOptions
+    from retina_cli.studies.evaluation import scores
 
-    options = given(
+    options = ScoringOptions.of(
         targets=targets,
         limit=limit,
-        refine=refine or None,
+        refine=refine,
         optimum=optimum,
-        baseline=baseline or table,
+        baseline=baseline,
         data=data,
         split=split,
         per_cell=per_cell,
+        device=device,
     )
-    print_records(measure("evaluate", open_runs(runs), device=device, **options), table)
+    print_records(scores(open_runs(runs), options, tabulated=table), table)

@@ -1,9 +1,9 @@
-from retina_cli.commands.options import Force, OneRun, Output, expand_one
+from retina_cli.commands.options import Force, OneRun, OutputFile, expand_one, output_file
 
 
 def run(
     run: OneRun,
-    output: Output,
+    output: OutputFile,
     force: Force = False,
 ) -> None:
     """Export a run to ONNX, checked in onnxruntime.
@@ -12,7 +12,10 @@ def run(
     Example:
       retina export runs/e2e -o encoder.onnx
     """
-    from retina_cli.core.storage.runs import Run
-    from retina_cli.domains import export
+    from retina_cli.core.storage.runs import open_run
+    from retina_cli.core.training.onnx import write_onnx
+    from retina_cli.tasks import load_run, task_of
 
-    print(export(Run.load(expand_one(run)), output, force))
+    trained = load_run(open_run(expand_one(run)))
+    with output_file(output, force) as file:
+        write_onnx(lambda: task_of(trained.model).exportable(trained), trained.store.content, file)

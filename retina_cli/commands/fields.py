@@ -4,15 +4,17 @@ from retina_cli.commands.options import (
     Device,
     Force,
     OneRun,
-    OptionalOutput,
+    OptionalFile,
     expand_one,
+    output_file,
     print_records,
 )
+from retina_cli.core.errors import UsageError
 
 
 def run(
     run: OneRun,
-    output: OptionalOutput = None,
+    output: OptionalFile = None,
     table: AsTable = False,
     data: Data = None,
     device: Device = "auto",
@@ -27,21 +29,14 @@ def run(
     Example:
       retina fields runs/subunit --table
     """
-    import numpy as np
-
-    from retina_cli.core.storage.outputs import output_file
-    from retina_cli.ganglion.analysis.receptive_fields import describe_cells, receptive_fields
+    from retina_cli.ganglion.analysis.receptive_fields import field_records, save_fields
     from retina_cli.ganglion.inference.trained import TrainedModel
 
+    if output and table:
+        raise UsageError("-o saves arrays and --table prints records. Give one of them.")
     model = TrainedModel(expand_one(run), device)
-    recording = model.recording(data)
     if output:
-        with output_file(output, force) as draft, draft.open("wb") as file:
-            np.savez(file, allow_pickle=False, **describe_cells(model, recording)[1])
-        print(output)
-        return
-    fields, heading = receptive_fields(model, recording), model.run.record(recording.name)
-    print_records(
-        (heading | {"cell": name} | fields.describe(cell) for cell, name in enumerate(model.cells)),
-        table,
-    )
+        with output_file(output, force) as file:
+            save_fields(model, model.recording(data), file)
+    else:
+        print_records(field_records(model, model.recording(data)), table)

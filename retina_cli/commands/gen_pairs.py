@@ -6,7 +6,7 @@ from typer import Option
 from retina_cli.commands.options import (
     Device,
     Force,
-    Output,
+    OutputFolder,
     PatientSource,
     Resolution,
     Scheduler,
@@ -16,7 +16,7 @@ from retina_cli.commands.options import (
 
 
 def run(
-    output: Output = Path("data/pairs.zarr"),
+    output: OutputFolder = Path("data/pairs.zarr"),
     n: Annotated[
         int,
         Option("--n", parser=parse_count, metavar="COUNT", help="How many, such as 250k or 10M."),

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
-from retina_cli.commands.options import Force, Output, given
+from retina_cli.commands.options import Force, OutputFolder, given
 from retina_cli.core.errors import UsageError
 
 
@@ -11,7 +11,7 @@ def run(
     stimulus: Annotated[
         str, Option(metavar="FILE[:KEY]", help="The movie: (T, H, W) or (trials, T, H, W).")
     ],
-    output: Output = Path("data/recording.zarr"),
+    output: OutputFolder = Path("data/recording.zarr"),
     response: Annotated[
         str | None, Option(metavar="FILE[:KEY]", help="Counts or rates for each frame and cell.")
     ] = None,

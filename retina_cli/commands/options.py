@@ -2,7 +2,8 @@
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,14 +13,19 @@ from retina_cli.core.errors import RetinaError
 
 if TYPE_CHECKING:
     from retina_cli.core.reporting.records import Record
+    from retina_cli.core.storage.outputs import Output
     from retina_cli.core.storage.runs import Run
 
 STDIN = Path("-")
 
-Output = Annotated[Path, Option("--output", "-o", help="Where to write.")]
-OptionalOutput = Annotated[Path | None, Option("--output", "-o", help="Where to write.")]
-Force = Annotated[bool, Option("--force", help="Replace another result that retina wrote there.")]
-Seed = Annotated[int, Option(min=0, help="Seed for everything random.")]
+OutputFolder = Annotated[Path, Option("--output", "-o", help="Where to write.")]
+OptionalFolder = Annotated[Path | None, Option("--output", "-o", help="Where to write.")]
+OutputFile = Annotated[Path, Option("--output", "-o", help="The file, or - for standard output.")]
+OptionalFile = Annotated[
+    Path | None, Option("--output", "-o", help="The file, or - for standard output.")
+]
+Force = Annotated[bool, Option("--force", help="Replace what is at the output.")]
+Seed = Annotated[int, Option(min=0, max=2**63 - 1, help="Seed for everything random.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where the heavy work runs.")]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")
@@ -44,12 +50,14 @@ Refine = Annotated[
 Data = Annotated[
     Path | None, Option(help="Cell models: the recording. Default: the one trained on.")
 ]
-Split = Annotated[str | None, Option(metavar="test|val", help="Cell models: the frames to score.")]
+Split = Annotated[str, Option(metavar="test|val|train", help="Cell models: the frames to score.")]
 
 
 def parse_count(text: str) -> int:
     """250k, 10M, 1.5B or 1e6."""
-    found = re.fullmatch(r"(\d+\.?\d*(?:e\d\d?)?)([kmbg]?)", str(text).lower().replace("_", ""))
+    found = re.fullmatch(
+        r"(\d{1,30}(?:\.\d*)?(?:e\d\d?)?)([kmbg]?)", str(text).lower().replace("_", "")
+    )
     if not found:
         raise BadParameter(f"{text!r} is no count. Write it like 5000, 250k or 10M.")
     return round(float(found[1]) * {"": 1, "k": 1e3, "m": 1e6, "b": 1e9, "g": 1e9}[found[2]])
@@ -85,17 +93,28 @@ def expand_one(path: Path) -> Path:
 
 
 def open_runs(paths: Iterable[Path] | None) -> "list[Run]":
-    from retina_cli.core.storage.runs import find_runs
+    from retina_cli import tasks
 
-    return find_runs(expand(paths))
+    return tasks.open_runs(expand(paths))
+
+
+@contextmanager
+def output_file(path: Path, force: bool) -> "Iterator[Output]":
+    """Prints the path once the file is written, unless the file itself was printed."""
+    from retina_cli.core.storage.outputs import STANDARD_STREAM, Output
+
+    yield Output(path, force)
+    if path != STANDARD_STREAM:
+        print(path)
 
 
 def print_records(records: "Iterable[Record]", as_table: bool) -> None:
     from retina_cli.core.reporting.records import to_json
     from retina_cli.core.reporting.tables import format_table
+    from retina_cli.tasks import COLUMNS
 
     if as_table:
-        print(format_table(list(records)), end="", flush=True)
+        print(format_table(list(records), COLUMNS), end="", flush=True)
     else:
         for record in records:
             print(to_json(record), flush=True)

@@ -7,15 +7,13 @@ from retina_cli.commands.options import (
     Data,
     Device,
     Force,
-    OptionalOutput,
+    OptionalFile,
     Refine,
     Runs,
     Targets,
-    expand_one,
-    given,
-    open_runs,
+    expand,
+    output_file,
 )
-from retina_cli.core.errors import UsageError
 
 
 def run(
@@ -27,7 +25,7 @@ def run(
         ),
     ],
     runs: Runs = None,
-    output: OptionalOutput = None,
+    output: OptionalFile = None,
     patient: Annotated[str | None, Option(help="implant, pairs: paper, or a TOML file.")] = None,
     targets: Targets = None,
     refine: Refine = 0,
@@ -41,27 +39,11 @@ def run(
     Example:
       retina plot gallery runs/down runs/cinn -o gallery.png
     """
-    from retina_cli.core.reporting.figures import check_suffix, render, style
-    from retina_cli.core.storage.outputs import output_file
-    from retina_cli.domains import draw
-    from retina_cli.studies.figures import trials
+    from retina_cli.options import ScoringOptions
+    from retina_cli.studies.figures import write_figure
 
-    output = output or Path(f"{kind}.png")
-    check_suffix(output)
-    options = given(
-        patient=patient, targets=targets, refine=refine or None, data=data, device=device
+    options = ScoringOptions.of(
+        patient=patient, targets=targets, refine=refine, data=data, device=device
     )
-    with style():
-        if kind != "trials":
-            figure = draw(
-                kind,
-                [] if kind in ("implant", "pairs") and not runs else open_runs(runs),
-                **options,
-            )
-        elif runs and len(runs) == 1:
-            figure = trials(expand_one(runs[0]))
-        else:
-            raise UsageError("Name one sweep: retina plot trials runs/NAME")
-        with output_file(output, force) as draft:
-            draft.write_bytes(render(figure, output.suffix))
-    print(output)
+    with output_file(output or Path(f"{kind}.png"), force) as file:
+        write_figure(kind, expand(runs), options, file)

@@ -1,11 +1,20 @@
 from pathlib import Path
 
-from retina_cli.commands.options import Data, Device, Force, Output, Runs, Targets, given, open_runs
+from retina_cli.commands.options import (
+    Data,
+    Device,
+    Force,
+    OutputFile,
+    Runs,
+    Targets,
+    open_runs,
+    output_file,
+)
 
 
 def run(
     runs: Runs = None,
-    output: Output = Path("report.html"),
+    output: OutputFile = Path("report.html"),
     targets: Targets = None,
     data: Data = None,
     device: Device = "auto",
@@ -17,10 +26,9 @@ def run(
     Example:
       retina report runs/down runs/e2e -o report.html
     """
+    from retina_cli.options import ScoringOptions
     from retina_cli.studies.report import write_report
 
-    print(
-        write_report(
-            open_runs(runs), output, force, **given(targets=targets, data=data, device=device)
-        )
-    )
+    options = ScoringOptions.of(targets=targets, data=data, device=device)
+    with output_file(output, force) as file:
+        write_report(open_runs(runs), options, file)

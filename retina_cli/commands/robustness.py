@@ -6,7 +6,6 @@ from retina_cli.commands.options import (
     Runs,
     Seed,
     Targets,
-    given,
     open_runs,
     print_records,
 )
@@ -27,7 +26,8 @@ def run(
     Example:
       retina robustness runs/cfc --table
     """
-    from retina_cli.domains import measure
+    from retina_cli.options import ScoringOptions
+    from retina_cli.studies.evaluation import robustness
 
-    options = given(targets=targets, limit=limit, data=data, seed=seed, device=device)
-    print_records(measure("robustness", open_runs(runs), **options), table)
+    options = ScoringOptions.of(targets=targets, limit=limit, data=data, seed=seed, device=device)
+    print_records(robustness(open_runs(runs), options), table)

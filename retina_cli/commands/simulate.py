@@ -3,12 +3,20 @@ from typing import Annotated
 
 from typer import Argument
 
-from retina_cli.commands.options import Device, Force, Output, PatientSource, Resolution, expand_one
+from retina_cli.commands.options import (
+    Device,
+    Force,
+    OutputFile,
+    PatientSource,
+    Resolution,
+    expand_one,
+    output_file,
+)
 
 
 def run(
     stimuli: Annotated[Path, Argument(help="A .npy file of shape (N, electrodes).")],
-    output: Output,
+    output: OutputFile,
     resolution: Resolution = 28,
     patient: PatientSource = "paper",
     device: Device = "auto",
@@ -20,19 +28,15 @@ def run(
     Example:
       retina simulate stimuli.npy -o percepts.npy --resolution 64
     """
-    from retina_cli.core.reading.arrays import open_array, save_blocks, spans
+    from retina_cli.core.reading.arrays import files_among, open_array, spans
     from retina_cli.core.resources import require_disk
+    from retina_cli.core.storage.npy import save_blocks
     from retina_cli.prosthesis.patient.simulator import Simulator
 
-    array = open_array(expand_one(stimuli))
+    array = open_array(stimuli := expand_one(stimuli))
     simulator = Simulator(patient, resolution, device)
-    simulator.check_shape(array.shape)
-    rows = array[:][None] if array.ndim == 1 else array
+    rows = array if simulator.batch_shape(array.shape) else array[:][None]
     require_disk(output, len(rows) * resolution**2 * 4, "Lower --resolution.")
-    print(
-        save_blocks(
-            output,
-            (simulator(rows[part]) for part in spans(len(rows), simulator.batch_size)),
-            force,
-        )
-    )
+    blocks = (simulator(rows[part]) for part in spans(len(rows), simulator.batch_size))
+    with output_file(output, force) as file:
+        save_blocks(file, blocks, files_among(stimuli))

@@ -7,7 +7,7 @@ from retina_cli.commands.options import (
     AsTable,
     Device,
     Force,
-    OptionalOutput,
+    OptionalFolder,
     Scheduler,
     expand_one,
     given,
@@ -18,7 +18,7 @@ from retina_cli.core.errors import RetinaError
 
 def run(
     file: Annotated[Path, Argument(help="A TOML file with a grid or a search space.")],
-    output: OptionalOutput = None,
+    output: OptionalFolder = None,
     data: Annotated[
         Path | None, Option(help="Pairs or a recording, in place of the file's.")
     ] = None,

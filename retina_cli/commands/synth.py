@@ -3,11 +3,11 @@ from typing import Annotated
 
 from typer import Option
 
-from retina_cli.commands.options import Force, Output, Seed, parse_count
+from retina_cli.commands.options import Force, OutputFolder, Seed, parse_count
 
 
 def run(
-    output: Output = Path("data/recording.zarr"),
+    output: OutputFolder = Path("data/recording.zarr"),
     cells: Annotated[int, Option(help="How many cells.")] = 9,
     frames: Annotated[
         int,

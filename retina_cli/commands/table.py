@@ -1,10 +1,10 @@
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
-from retina_cli.commands.options import STDIN, Force, OptionalOutput
+from retina_cli.commands.options import STDIN, Force, OptionalFile, output_file
 from retina_cli.core.errors import UsageError, reading
 
 
@@ -19,7 +19,7 @@ def run(
             "--format", metavar="markdown|csv|latex", help="Default: by -o's ending, or markdown."
         ),
     ] = None,
-    output: OptionalOutput = None,
+    output: OptionalFile = None,
     force: Force = False,
 ) -> None:
     """Turn records into a table.
@@ -30,23 +30,24 @@ def run(
     Example:
       retina eval | retina table --format latex -o table.tex
     """
-    from retina_cli.core.reporting.records import parse_records
+    from retina_cli.core.reporting.records import Record, parse_records
     from retina_cli.core.reporting.tables import format_table
-    from retina_cli.core.storage.outputs import output_file
+    from retina_cli.tasks import COLUMNS
 
     if not files and sys.stdin.isatty():
         raise UsageError("Give files of records, or pipe them in: retina eval | retina table")
-    records: list[Any] = []
+    records: list[Record] = []
     for path in files or [STDIN]:
         name = "standard input" if path == STDIN else path
         with reading(name, "UTF-8 text"):
             content = sys.stdin.buffer.read() if path == STDIN else path.read_bytes()
             records += parse_records(content.decode("utf-8-sig").splitlines(), name)
-    by_ending = {".csv": "csv", ".tex": "latex"}.get(
-        output.suffix.lower() if output else "", "markdown"
-    )
-    text = format_table(records, style or by_ending)
-    if output:
-        with output_file(output, force) as draft:
-            draft.write_text(text, encoding="utf-8")
-    print(f"{output}\n" if output else text, end="", flush=True)
+    ending = output.suffix.lower() if output else ""
+    style = style or {".csv": "csv", ".tex": "latex"}.get(ending, "markdown")
+    text = format_table(records, COLUMNS, style)
+    if output is None:
+        print(text, end="", flush=True)
+        return
+    inputs = [Path("/dev/stdin") if path == STDIN else path for path in files or [STDIN]]
+    with output_file(output, force) as file, file.writing(inputs) as draft:
+        draft.path.write_text(text, encoding="utf-8", errors="replace")

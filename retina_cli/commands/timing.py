@@ -5,7 +5,6 @@ from retina_cli.commands.options import (
     Limit,
     Runs,
     Targets,
-    given,
     open_runs,
     print_records,
 )
@@ -25,7 +24,8 @@ def run(
     Example:
       retina timing --table
     """
-    from retina_cli.domains import measure
+    from retina_cli.options import ScoringOptions
+    from retina_cli.studies.evaluation import timing
 
-    options = given(targets=targets, limit=limit, data=data, device=device)
-    print_records(measure("timing", open_runs(runs), **options), table)
+    options = ScoringOptions.of(targets=targets, limit=limit, data=data, device=device)
+    print_records(timing(open_runs(runs), options), table)

@@ -6,7 +6,7 @@ from typer import Option
 from retina_cli.commands.options import (
     Device,
     Force,
-    OptionalOutput,
+    OptionalFolder,
     Scheduler,
     Seed,
     Targets,
@@ -29,15 +29,15 @@ def run(
         Path | None,
         Option(help="Pairs or a recording, or - to read the path. Default: the one in data/"),
     ] = None,
-    output: OptionalOutput = None,
+    output: OptionalFolder = None,
     seed: Seed = 0,
     seeds: Annotated[
-        int, Option(min=1, help="Train this many runs, with seeds from --seed on.")
+        int, Option(min=1, max=100_000, help="Train this many runs, with seeds from --seed on.")
     ] = 1,
     preset: Annotated[
         str, Option(metavar="quick|paper", help="Sized for a laptop, or as published.")
     ] = "quick",
-    parent: Annotated[
+    start_from: Annotated[
         Path | None, Option("--from", help="A run to start from: its core, or the cINN to tune.")
     ] = None,
     patient: Annotated[str | None, Option(help="Encoders: paper, or a TOML file.")] = None,
@@ -91,11 +91,18 @@ def run(
       retina train --model cinn
       retina train --model cfc --seeds 5 --loss mse
     """
-    from retina_cli.domains import domain_of
+    from retina_cli.tasks import task_of
 
-    domain_of(model)
-    options = given(
+    task_of(model)  # A slip in the name is answered before the slow imports.
+    from retina_cli.options import TrainingOptions
+    from retina_cli.studies.training import train_seeds
+
+    flags = given(
+        model=model,
+        preset=preset,
+        seed=seed,
         data=data and expand_one(data),
+        start_from=start_from and expand_one(start_from),
         patient=patient,
         resolution=resolution,
         targets=targets,
@@ -115,33 +122,15 @@ def run(
         direction=direction,
         train_minutes=train_minutes,
     )
-    if parent:
-        options["from"] = expand_one(parent)
-    for setting in settings or ():
-        key, equals, value = setting.partition("=")
-        if not equals or key in (
-            "model",
-            "output",
-            "preset",
-            "seed",
-            "seeds",
-            "scheduler",
-            "device",
-            "force",
-        ):
-            raise UsageError(f"--set {setting} must be KEY=VALUE, for an option of the model.")
-        options[key.replace("-", "_")] = None if value.lower() == "none" else value
-
-    from retina_cli.studies.training import train_seeds
-
+    options = TrainingOptions.from_names(flags, *map(_setting, settings or ()))
     for path in train_seeds(
-        model,
-        output,
-        range(seed, seed + seeds),
-        scheduler,
-        preset=preset,
-        device=device,
-        force=force,
-        **options,
+        options, output, seeds, scheduler=scheduler, force=force, device=device
     ):
         print(path, flush=True)
+
+
+def _setting(text: str) -> dict[str, str | None]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise UsageError(f"--set {text} must be KEY=VALUE, for an option of the model.")
+    return {key.replace("-", "_"): None if value.lower() == "none" else value}

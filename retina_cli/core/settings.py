@@ -3,36 +3,44 @@
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from retina_cli.core.errors import RetinaError, reading, unknown
 
+Scalar = bool | int | float | str | None
+# Nothing here is meant to be larger, and float32 arithmetic on it stays finite.
+LARGEST = 1e30
+Positive = Annotated[float, Field(gt=0, le=LARGEST)]
+NotNegative = Annotated[float, Field(ge=0, le=LARGEST)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+
 
 class Settings(BaseModel):
+    """Named, checked and frozen values. An unknown name is an error."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     @classmethod
     def parse(
-        cls, values: Mapping[str, Any], source: object, error: type[RetinaError] = RetinaError
+        cls, values: Mapping[str, Any], source: object = "", error: type[RetinaError] = RetinaError
     ) -> Self:
         """Validate `values`. A failure raises `error`, and names `source` and the key."""
         try:
-            return cls(**values)
+            return cls.model_validate(values)
         except ValidationError as failure:
             first = failure.errors()[0]
             key = str(first["loc"][0]) if first["loc"] else ""
             message = first["msg"].removeprefix("Value error, ")
             if first["type"] == "extra_forbidden":
-                message = unknown("setting", key, cls.model_fields)
+                message = unknown("setting", str(first["loc"][-1]), cls.model_fields)
             elif key in values:
-                message = f"{key} = {values[key]!r:.60}: {message}" + "." * (
-                    message[-1] not in ".?"
-                )
+                value = " ".join(repr(values[key]).split())
+                message = f"{key} = {value:.60}: {message}" + "." * (message[-1] not in ".?")
             elif key:
                 message = f"{key} is missing."
-            raise error(f"{source}: {message}") from None
+            raise error(f"{source}: {message}" if source else message) from None
 
 
 def read_toml(path: Path) -> dict[str, Any]:

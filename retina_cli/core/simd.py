@@ -12,9 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from retina_cli import __version__
-from retina_cli.core.storage.cache import cache_folder
-
 # numba shares OpenMP's threads with torch, and on starting sets their number to its own. So,
 # before it loads, give it the number that the user, Dask or SLURM chose.
 if "numba" not in sys.modules:
@@ -27,6 +24,8 @@ import numba
 from llvmlite import binding, ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
+
+from retina_cli.core.storage.compiled import KernelCache
 
 prange = numba.prange
 NARROW = 16
@@ -44,12 +43,9 @@ inlined: Any = numba.njit(inline="always")
 
 def compiled(function: Callable[..., Any], parallel: bool = False) -> Any:
     """An entry point. It is compiled on first use, and kept in our cache."""
-    users_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(cache_folder(f"kernels-{__version__}"))
-    try:
-        return numba.njit(cache=True, nogil=True, parallel=parallel, error_model="numpy")(function)
-    finally:
-        numba.config.CACHE_DIR = users_folder
+    dispatcher = numba.njit(nogil=True, parallel=parallel, error_model="numpy")(function)
+    dispatcher._cache = KernelCache(function)
+    return dispatcher
 
 
 def threaded(function: Callable[..., Any]) -> Any:

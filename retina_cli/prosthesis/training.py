@@ -1,159 +1,221 @@
 """Planning an encoder's training: its patient, its data, and the job for the training loop."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from retina_cli.core.errors import RetinaError, UsageError
-from retina_cli.core.reading.arrays import spans
-from retina_cli.core.storage.runs import RUNS, Run
+from retina_cli.core.reading.arrays import ArraySource, spans
+from retina_cli.core.storage.runs import RUNS
+from retina_cli.core.training.devices import seeded
 from retina_cli.core.training.loop import Job
-from retina_cli.core.training.plans import Plan, choose_options, require_room, with_work_limit
-from retina_cli.prosthesis.data import augment, targets
-from retina_cli.prosthesis.data.framing import Frame
-from retina_cli.prosthesis.data.pairs import DEFAULT_PATH, Pairs
-from retina_cli.prosthesis.data.targets import Targets
+from retina_cli.core.training.plans import Plan, Recipe, Training, require_room
+from retina_cli.prosthesis.data import augment
+from retina_cli.prosthesis.data.pairs import DEFAULT_PATH, PairArrays, Pairs
+from retina_cli.prosthesis.data.targets import (
+    BUILT_IN,
+    DEFAULT,
+    PictureBatch,
+    Targets,
+    kept_frame,
+    target_files,
+)
 from retina_cli.prosthesis.encoders import encoder_class
-from retina_cli.prosthesis.encoders.base import Encoder
-from retina_cli.prosthesis.encoders.training_data import Lesson
-from retina_cli.prosthesis.patient.description import Patient
+from retina_cli.prosthesis.encoders.base import Encoder, EncoderOptions, PairBatch
+from retina_cli.prosthesis.encoders.training_data import TrainingData
+from retina_cli.prosthesis.patient.description import Patient, PatientSource
+from retina_cli.prosthesis.patient.simulator import DEFAULT_RESOLUTION
 from retina_cli.prosthesis.patient.torch_simulator import TorchSimulator
+from retina_cli.prosthesis.runs import EncoderFacts, EncoderRun, EncoderSettings
 
 FEWEST_PAIRS = 10
+# Pictures are drawn at random, so their epoch is only the steps between two validations.
 STEPS_PER_EPOCH = 500
-VALIDATION_PIXELS = 1 << 22
-# Multiplications for one percept of the paper's patient, which the quick presets are sized for.
-USUAL_WORK = 2.5e6
+VALIDATION_PIXELS, VALIDATION_BATCH = 1 << 22, 1024
+# For one percept of the paper's patient, which the quick presets are sized for.
+USUAL_MULTIPLICATIONS = 2.5e6
+
+Batch = TypeVar("Batch", PairBatch, PictureBatch)
 
 
-def kept_frame(resolution: int, aspect: float) -> Frame:
-    """Users' pictures are kept larger than the percept, so that crops of them stay sharp."""
-    return Frame(resolution * max(1, min(3, 256 // resolution)), aspect)
-
-
-def plan(model: str, preset: str, seed: int, given: dict[str, Any]) -> Plan:
-    given, kind = dict(given), encoder_class(model)
-    source = str(given.pop("targets", targets.DEFAULT))
-    parent = _parent(kind, given)
-    pairs, patient, resolution = _patient_and_pairs(kind, parent, given)
-    options = choose_options(kind.Options, model, preset, kind.paper, given)
+def plan(
+    recipe: Recipe,
+    *,
+    data: Path | None,
+    patient: PatientSource | None,
+    resolution: int | None,
+    targets: ArraySource | None,
+    start_from: Path | None,
+) -> Plan:
+    kind = encoder_class(recipe.model)
+    parent = _parent(recipe.model, start_from)
+    pairs, patient, resolution = _settle_patient(kind, data, parent, patient, resolution)
     simulator = TorchSimulator(patient, resolution)
-    pictures = Targets.load(
-        source, "train", kept_frame(resolution, simulator.simulator.layout.aspect)
-    )
-    if getattr(options, "loss", None) == "legibility" and pictures.labels is None:
+    options = _options(recipe, parent, simulator)
+    source = DEFAULT if targets is None else targets
+    pictures = Targets.load(source, "train", kept_frame(resolution, patient.layout.aspect))
+    if options.needs_labels and pictures.labels is None:
         raise UsageError("--loss legibility needs labelled targets: mnist-5k or mnist.")
-    require_room(lambda: kind(patient, resolution, options), "Lower --resolution or --hidden.")
-    if options.steps and not kind.learns_from_pairs:
-        geometry = simulator.simulator.geometry
-        work = geometry.mixing.size + geometry.basis.size + 10 * geometry.sensitivity.size
-        options = with_work_limit(options, given, options.steps * USUAL_WORK / max(work, 1))
-    settings = {
-        "model": model,
-        "preset": preset,
-        "seed": seed,
-        "patient": patient.model_dump(mode="json"),
-        "resolution": resolution,
-        "data": pairs.store.identity if pairs else None,
-        "targets": pictures.identity,
-        "from": parent.identity if parent else None,
-        "options": options.model_dump(mode="json"),
-    }
-    facts = {
-        "pairs": pairs.count if pairs else None,
-        "data": pictures.name,
-        "electrodes": simulator.simulator.electrodes,
-    }
+    architecture = (
+        parent.architecture if parent else kind.Architecture.choose(len(patient.layout), resolution)
+    )
+    build = partial(kind, patient, resolution, options, architecture)
+    require_room(build, "Lower --resolution or --hidden.")
+    inputs = [each.path for each in (pairs, parent) if each] + target_files(source)
+    pairs = pairs if kind.learns_from_pairs else None
 
-    def start(device: str) -> Job:
+    def start(device: str) -> Training:
         training, validation = pictures.split()
-        lesson = Lesson(simulator, training, device, pairs, parent)
-        return _job(kind(patient, resolution, options).to(device), lesson, validation, seed)
-
-    return Plan(settings, facts, options, start)
-
-
-def _parent(kind: type[Encoder], given: dict[str, Any]) -> Run | None:
-    if not kind.starts_from:
-        return None
-    parent = Run.load(given.pop("from", RUNS / kind.starts_from))
-    if parent.model != kind.starts_from:
-        raise RetinaError(
-            f"--from needs a {kind.starts_from} run, and {parent.path} is {parent.model}."
+        given = TrainingData(simulator, training, device, pairs, parent)
+        return Training(
+            _job(build().to(device), given, validation, recipe.seed),
+            facts=partial(
+                EncoderFacts,
+                data=pictures.name,
+                parent_name=parent.path.name if parent else None,
+                architecture=architecture.model_dump(mode="json"),
+                pairs=pairs.count if pairs else None,
+                electrodes=simulator.simulator.electrodes,
+            ),
+            seen=lambda: {} if pairs else {"pictures": pictures.sketches()},
         )
-    given |= {size: parent.settings["options"][size] for size in ("blocks", "hidden", "normalise")}
+
+    settings = EncoderSettings(
+        model=recipe.model,
+        preset=recipe.preset,
+        seed=recipe.seed,
+        parent=parent.store.content if parent else None,
+        options=options.model_dump(),
+        patient=patient.as_keys(),
+        resolution=resolution,
+        data=pairs.store.content if pairs else None,
+        targets=pictures.content,
+    )
+    return Plan(EncoderRun, settings, options, inputs, start)
+
+
+def _parent(model: str, path: Path | None) -> EncoderRun | None:
+    if not (needed := encoder_class(model).starts_from):
+        if path:
+            raise UsageError(f"{model} starts from no other run. Leave --from out.")
+        return None
+    parent = EncoderRun.load(path or RUNS / needed)
+    if parent.model != needed:
+        raise RetinaError(f"--from needs a {needed} run, and {parent.path} is {parent.model}.")
     return parent
 
 
-def _patient_and_pairs(
-    kind: type[Encoder], parent: Run | None, given: dict[str, Any]
+def _settle_patient(
+    kind: type[Encoder],
+    data: Path | None,
+    parent: EncoderRun | None,
+    source: PatientSource | None,
+    resolution: int | None,
 ) -> tuple[Pairs | None, Patient, int]:
-    """Pairs or a parent run settle the patient and resolution. Options may only agree."""
-    data, resolution = given.pop("data", None), given.pop("resolution", None)
-    patient = Patient.load(given.pop("patient")) if "patient" in given else None
-    unsettled = not (parent or patient or resolution)
-    if data is None and (kind.learns_from_pairs or (unsettled and DEFAULT_PATH.exists())):
-        data = DEFAULT_PATH
-    pairs = Pairs(Path(data)) if data else None
-    for store in filter(None, (pairs.store if pairs else None, parent)):
-        theirs, size = Patient(**store.settings["patient"]), store.settings["resolution"]
-        if patient not in (None, theirs) or resolution not in (None, size):
-            what = f"resolution {size}" if resolution not in (None, size) else "another patient"
+    """The pairs or the run that training starts from settle the patient and the resolution, and
+    options may only agree. With neither, and no --patient, the folder's own pairs give defaults."""
+    patient = None if source is None else Patient.load(source)
+    pairs = Pairs(data or DEFAULT_PATH) if data or kind.learns_from_pairs else None
+    for origin in (pairs, parent):
+        if origin is None:
+            continue
+        if resolution not in (None, origin.resolution) or patient not in (None, origin.patient):
+            other = resolution not in (None, origin.resolution)
             raise RetinaError(
-                f"{store.path} was made for {what}. "
+                f"{origin.path} was made for "
+                f"{f'resolution {origin.resolution}' if other else 'another patient'}. "
                 "Leave that option out, or make it again to match."
             )
-        patient, resolution = theirs, size
+        patient, resolution = origin.patient, origin.resolution
+    if patient is None and DEFAULT_PATH.exists():
+        pairs = Pairs(DEFAULT_PATH)
+        patient, resolution = pairs.patient, pairs.resolution if resolution is None else resolution
     if pairs and kind.learns_from_pairs and pairs.count < FEWEST_PAIRS:
-        raise RetinaError(f"{data} has {pairs.count} pairs, and training needs {FEWEST_PAIRS}.")
-    resolution = 28 if resolution is None else resolution
-    return pairs if kind.learns_from_pairs else None, patient or Patient.load(), resolution
-
-
-def _job(encoder: Encoder, lesson: Lesson, validation: Targets, seed: int) -> Job:
-    size, resolution, pairs = encoder.options.batch_size, encoder.resolution, lesson.pairs
-    validation = validation[: max(2, VALIDATION_PIXELS // encoder.pixels)]
-    watched = _as_batch(validation, lesson.tensor(validation.at(resolution)), lesson)
-    held_out = tuple(map(lesson.tensor, pairs.validation())) if pairs else watched
-
-    def batches(epoch: int, skip: int) -> Iterator[tuple[Tensor, ...]]:
-        if pairs:
-            for batch in pairs.batches(size, seed, epoch, skip):
-                yield tuple(map(lesson.tensor, batch))
-            return
-        for step in range(skip, STEPS_PER_EPOCH):
-            random = np.random.default_rng([seed, epoch, step])
-            chosen = lesson.targets[random.integers(len(lesson.targets), size=size)]
-            if chosen.name in targets.BUILT_IN:
-                views = augment.jitter(lesson.tensor(chosen.at(resolution)), 0.7)
-            else:
-                views = augment.reframe(lesson.tensor(chosen.own_size()), resolution)
-            yield _as_batch(chosen, views, lesson)
-
-    def validate() -> dict[str, float]:
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(0)  # The INN's loss draws samples.
-            losses = [
-                encoder.loss(tuple(part[rows] for part in held_out), lesson).item()
-                * (rows.stop - rows.start)
-                for rows in spans(len(held_out[0]), 1024)
-            ]
-        error = (lesson.simulator(encoder(watched[0])) - watched[0]).square().mean()
-        return {"val_loss": sum(losses) / len(held_out[0]), "val_mse": error.item()}
-
-    return Job(
-        model=encoder,
-        steps_per_epoch=pairs.steps_per_epoch(size) if pairs else STEPS_PER_EPOCH,
-        batches=batches,
-        loss=lambda batch: encoder.loss(batch, lesson),
-        validate=validate,
-        prepare=lambda: encoder.prepare(lesson),
+        raise RetinaError(f"{pairs.path} has {pairs.count} pairs. Training needs {FEWEST_PAIRS}.")
+    return (
+        pairs,
+        patient or Patient.load(),
+        DEFAULT_RESOLUTION if resolution is None else resolution,
     )
 
 
-def _as_batch(chosen: Targets, images: Tensor, lesson: Lesson) -> tuple[Tensor, ...]:
-    return (images,) if chosen.labels is None else (images, lesson.tensor(chosen.labels))
+def _options(
+    recipe: Recipe, parent: EncoderRun | None, simulator: TorchSimulator
+) -> EncoderOptions:
+    kind, model = encoder_class(recipe.model), simulator.simulator.model
+    if "normalise" in kind.Options.model_fields and not model.scales_with_stimulus:
+        recipe = replace(recipe, changes={"normalise": False, **recipe.changes})
+    if parent:
+        options = recipe.options_after(parent, kind.inherited, kind.Options, kind.paper)
+    else:
+        options = recipe.options(kind.Options, kind.paper)
+    if options.steps and not kind.learns_from_pairs:
+        affordable = options.steps * USUAL_MULTIPLICATIONS / max(model.multiplications, 1)
+        return recipe.capped(options, affordable)
+    return options
+
+
+def _job(encoder: Encoder, data: TrainingData, validation: Targets, seed: int) -> Job:
+    size, pairs = encoder.options.batch_size, data.pairs
+    validation = validation[: max(2, VALIDATION_PIXELS // encoder.pixels)]
+    watched = _picture_batch(validation, data.tensor(validation.at(encoder.resolution)), data)
+
+    def job(
+        steps: int,
+        batches: Callable[[int, int], Iterator[Batch]],
+        loss: Callable[[Batch], Tensor],
+        held_out: Batch,
+    ) -> Job[Batch]:
+        def validate() -> dict[str, float]:
+            percepts = data.simulator(encoder(watched.targets))
+            return {
+                "val_loss": _mean_loss(loss, held_out, data.device),
+                "val_mse": (percepts - watched.targets).square().mean().item(),
+            }
+
+        return Job(encoder, steps, batches, loss, validate, partial(encoder.prepare, data))
+
+    if pairs is None:
+        views = partial(_picture_batches, data, size, encoder.resolution, seed)
+        return job(STEPS_PER_EPOCH, views, partial(encoder.picture_loss, data=data), watched)
+
+    def as_tensors(arrays: PairArrays) -> PairBatch:
+        return PairBatch(data.tensor(arrays.stimuli), data.tensor(arrays.percepts))
+
+    return job(
+        pairs.steps_per_epoch(size),
+        lambda epoch, skip: map(as_tensors, pairs.batches(size, seed, epoch, skip)),
+        encoder.pair_loss,
+        as_tensors(pairs.validation()),
+    )
+
+
+def _picture_batches(
+    data: TrainingData, size: int, resolution: int, seed: int, epoch: int, skip: int
+) -> Iterator[PictureBatch]:
+    for step in range(skip, STEPS_PER_EPOCH):
+        random = np.random.default_rng([seed, epoch, step])
+        chosen = data.targets[random.integers(len(data.targets), size=size)]
+        # The built-in sets are symbols, which a crop would spoil.
+        if chosen.name in BUILT_IN:
+            views = augment.jitter(data.tensor(chosen.at(resolution)))
+        else:
+            views = augment.reframe(data.tensor(chosen.own_size()), resolution)
+        yield _picture_batch(chosen, views, data)
+
+
+def _picture_batch(chosen: Targets, images: Tensor, data: TrainingData) -> PictureBatch:
+    return PictureBatch(images, None if chosen.labels is None else data.tensor(chosen.labels))
+
+
+def _mean_loss(loss: Callable[[Batch], Tensor], batch: Batch, device: str) -> float:
+    count, total = len(batch[0]), 0.0
+    with seeded(0, device):  # The INN's loss draws samples.
+        for rows in spans(count, VALIDATION_BATCH):
+            total += loss(batch.part(rows)).item() * (rows.stop - rows.start)
+    return total / count

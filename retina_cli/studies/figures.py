@@ -1,39 +1,99 @@
-"""The figure of a sweep's trials."""
+"""`retina plot`: finding who draws a figure, and the figures that belong to no one task."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from retina_cli.core.errors import RetinaError
-from retina_cli.core.reporting.figures import grid, mark_synthetic
-from retina_cli.core.storage.runs import find_runs
+from retina_cli import tasks
+from retina_cli.core.errors import RetinaError, UsageError, unknown
+from retina_cli.core.reporting.columns import Score
+from retina_cli.core.reporting.figures import SUFFIXES, add_legend, grid, render, style
+from retina_cli.core.storage.outputs import Output, stamp_for
+from retina_cli.core.storage.runs import Run, run_names
+from retina_cli.core.training.devices import choose_device
+from retina_cli.options import ScoringOptions
+from retina_cli.prosthesis.data.targets import target_files
+from retina_cli.studies.evaluation import ALWAYS_USED
 from retina_cli.studies.spaces import Range
 from retina_cli.studies.sweeps import open_sweep
 
+DRAWN_BY = {kind: task for task in tasks.TASKS for kind in task.figures}
+FIGURES = [*DRAWN_BY, "curves", "trials"]
 
-def trials(path: Path) -> Figure:
+
+def write_figure(kind: str, paths: Sequence[Path], options: ScoringOptions, output: Output) -> None:
+    """Draw those of the runs at `paths` that this kind of figure can show."""
+    if kind not in FIGURES:
+        raise UsageError(unknown("figure", kind, FIGURES))
+    suffix, task = output.suffix(*SUFFIXES), DRAWN_BY.get(kind)
+    used = task.figures[kind] if task else ()
+    options.refuse_all_but([*used, *ALWAYS_USED], f"the {kind} figure")
+    choose_device(options.device)
+    if kind == "trials" and len(paths) != 1:
+        raise UsageError("Name one sweep: retina plot trials runs/NAME")
+    # A figure of a patient needs no run.
+    runs = tasks.open_runs(paths) if paths or "patient" not in used else []
+    if task and runs and not (runs := tasks.by_task(runs).get(task, [])):
+        raise RetinaError(
+            f"The {kind} figure shows {task.title.lower()}, and these runs hold none."
+        )
+    stamp = stamp_for(kind, options, *(run.store.content for run in runs))
+    with output.writing(target_files(options.targets), stamp) as draft, style():
+        if task:
+            figure = task.draw(kind, runs, options)
+        else:
+            figure = curves(runs) if kind == "curves" else trials(paths[0], runs)
+        draft.path.write_bytes(render(marked(figure, runs), suffix, stamp))
+
+
+def marked(figure: Figure, runs: Sequence[Run]) -> Figure:
+    """With a title that says so, if any of its data is made up."""
+    if any(run.synthetic for run in runs):
+        figure.suptitle("Synthetic retina", color="0.4")
+    return figure
+
+
+def curves(runs: Sequence[Run]) -> Figure:
+    """Losses and validation scores against the step."""
+    titles = {"train_loss": "training loss", "val_loss": "validation loss"}
+    titles |= {task.validation.name: _spelled_out(task.validation) for task in tasks.TASKS}
+    histories = [run.history() for run in runs]
+    columns = [name for name in titles if any(name in history for history in histories)]
+    figure, axes = grid(1, len(columns) or 1, 3.4, 3)
+    for panel, column in zip(axes[0], columns or ["val_loss"], strict=True):
+        for index, (history, name) in enumerate(zip(histories, run_names(runs), strict=True)):
+            if column in history:
+                panel.plot(history["step"], history[column], ".-", color=f"C{index}", label=name)
+        panel.set(xlabel="step", ylabel=titles[column])
+    add_legend(max(axes[0][::-1], key=lambda panel: len(panel.lines)))
+    return figure
+
+
+def _spelled_out(score: Score) -> str:
+    return score.heading.replace("val ", "validation ")
+
+
+def trials(path: Path, runs: Sequence[Run]) -> Figure:
     """Parallel coordinates, as in the ganglion paper's Figure 17. Pruned trials are dashed."""
     from matplotlib import colormaps
 
     sweep, everything = open_sweep(path)
-    scored = sorted(
-        (trial for trial in everything if trial.value is not None),
-        key=lambda trial: trial.value or 0,
-    )
+    scored = [trial for trial in everything if trial.value is not None]
     if not scored:
         raise RetinaError(f"Every trial of {path} failed, so there is nothing to draw.")
-    runs = find_runs([path])
-    values = np.array([trial.value for trial in scored])
-    is_r = any("val_r" in run.facts["best"] for run in runs)
+    scored.sort(key=lambda trial: trial.value or 0)
+    values, score = (
+        np.array([trial.value for trial in scored]),
+        tasks.task_of(runs[0].model).validation,
+    )
     columns = {
         name: _axis(kind, [trial.choice[name] for trial in scored])
         for name, kind in (sweep.grid or sweep.space).items()
     }
-    shown = values if is_r else -values
-    columns["validation r" if is_r else "validation MSE"] = _axis(
-        Range(low=shown.min(), high=shown.max()), shown.tolist()
-    )
+    shown = score.better * values
+    columns[_spelled_out(score)] = _axis(Range(low=shown.min(), high=shown.max()), shown.tolist())
     figure, ((axes,),) = grid(1, 1, max(5, 1.3 * len(columns)), 4)
     for index, trial in enumerate(scored):
         colour = colormaps["viridis"]((values[index] - values[0]) / (np.ptp(values) or 1) * 0.9)
@@ -55,7 +115,7 @@ def trials(path: Path) -> Figure:
             )
     axes.set_xticks(range(len(columns)), list(columns))
     axes.set(yticks=[], ylim=(-0.06, 1.06), frame_on=False)
-    return mark_synthetic(figure, runs)
+    return figure
 
 
 def _axis(kind: Range | list, chosen: list) -> tuple[list[float], dict[float, str]]:

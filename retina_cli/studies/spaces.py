@@ -1,13 +1,15 @@
 """A sweep file: fixed options, a grid or a search space, seeds and a budget."""
 
 import math
-from itertools import product
+from collections.abc import Mapping
+from itertools import islice, product
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from retina_cli.core.settings import Settings, read_toml
+from retina_cli.core.settings import Seed, Settings, read_toml
+from retina_cli.options import TrainingOptions
 
 MAX_TRIALS = 100_000
 Value = bool | int | float | str
@@ -26,9 +28,11 @@ class Range(Settings):
 
 
 class Sweep(Settings):
+    """The keys of a sweep file."""
+
     model: str | None = None
     preset: str = "quick"
-    seeds: tuple[int, ...] = Field((0,), min_length=1)
+    seeds: tuple[Seed, ...] = Field((0,), min_length=1)
     trials: int | None = Field(None, ge=1, le=MAX_TRIALS)
     minutes: float | None = Field(None, gt=0)
     prune: bool | None = None
@@ -53,6 +57,9 @@ class Sweep(Settings):
             raise ValueError("A [space] needs a budget: trials or minutes.")
         if not self.model and "model" not in {*varied, *self.fixed}:
             raise ValueError('Name the model, as model = "cfc", or vary it.')
+        at_the_top = {"model": self.model, "preset": self.preset != "quick"}
+        if twice := {name for name in {*varied, *self.fixed} if at_the_top.get(name)}:
+            raise ValueError(f"{min(twice)} is given at the top and again below. Give it once.")
         if twice := set(varied) & set(self.fixed):
             raise ValueError(f"{min(twice)} is both fixed and varied.")
         if "seed" in {*varied, *self.fixed} or len(set(self.seeds)) < len(self.seeds):
@@ -61,17 +68,26 @@ class Sweep(Settings):
             raise ValueError(f"The grid is past the limit of {MAX_TRIALS:,} trials.")
         return self
 
-    def grid_points(self) -> list[dict[str, Any]]:
-        return [dict(zip(self.grid, point, strict=True)) for point in product(*self.grid.values())]
+    def grid_point(self, number: int) -> dict[str, Value]:
+        point = next(islice(product(*self.grid.values()), number, None))
+        return dict(zip(self.grid, point, strict=True))
 
     @property
     def most_trials(self) -> int:
         size = math.prod(map(len, self.grid.values())) if self.grid else MAX_TRIALS
         return min(size, self.trials or size)
 
-    def request(self, choice: dict[str, Any]) -> dict[str, Any]:
-        """The arguments of one trial's training."""
-        return {"model": self.model, "preset": self.preset} | self.fixed | choice
+    def models(self) -> list[str]:
+        """Every model that a trial may train."""
+        varied = (self.grid or self.space).get("model")
+        if isinstance(varied, list):
+            return list(map(str, varied))
+        return [str(varied or self.fixed.get("model", self.model))]
+
+    def options(self, choice: Mapping[str, Value], seed: int) -> TrainingOptions:
+        """Those of one trial's run."""
+        top = {"model": self.model, "preset": self.preset, "seed": seed}
+        return TrainingOptions.from_names(top | self.fixed | dict(choice))
 
     def distributions(self) -> dict[str, Any]:
         from optuna import distributions as kinds

@@ -1,53 +1,99 @@
 """One trial of a sweep: its small file of record, and the training of its runs."""
 
 import json
-import shutil
 from collections.abc import Sequence
-from contextlib import chdir
-from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from retina_cli.core.errors import RetinaError, Unavailable
-from retina_cli.core.storage.outputs import replace_bytes
-from retina_cli.core.storage.runs import Run
-from retina_cli.core.storage.stores import draft_of
-from retina_cli.studies.spaces import Sweep
+from pydantic import Field
+
+from retina_cli import tasks
+from retina_cli.core.errors import Damaged, RetinaError, Unavailable, reading, system_failures
+from retina_cli.core.settings import Settings
+from retina_cli.core.storage.files import digest, replace_bytes
+from retina_cli.core.storage.manifests import draft_of
+from retina_cli.core.storage.runs import RUN, Run, open_run
+from retina_cli.core.storage.stores import differences, remove_store
+from retina_cli.studies.spaces import Sweep, Value
+
+if TYPE_CHECKING:
+    from retina_cli.core.training.plans import Plan
 
 TRIALS_BEFORE_PRUNING = 3
 
 
-@dataclass
-class Trial:
+class Trial(Settings):
     number: int
-    choice: dict[str, Any]
-    status: str = "running"
-    """Then 'finished', 'pruned' or 'failed'."""
+    choice: dict[str, Value]
+    status: Literal["running", "finished", "pruned", "failed"] = "running"
     value: float | None = None
-    curve: list[float] = field(default_factory=list)
-    """The first seed's `objective` after each epoch."""
+    """The validation score over its seeds, signed so that higher is better."""
+    curve: list[float] = Field(default_factory=list)
+    """The first seed's value after each epoch."""
+    validated_on: str = ""
     error: str = ""
+    planned: str = ""
+    """For a failed trial, a digest of what it would have trained, if it got that far."""
 
     def run_path(self, folder: Path, seed: int) -> Path:
         return folder / f"trial-{self.number:03}-seed{seed}"
 
-    def save(self, folder: Path) -> None:
+    def runs(self, sweep: Sweep, folder: Path) -> list[Path]:
+        return [path for seed in sweep.seeds if (path := self.run_path(folder, seed)).exists()]
+
+    def save(self, folder: Path) -> "Trial":
         (folder / "trials").mkdir(exist_ok=True)
-        replace_bytes(
-            folder / "trials" / f"{self.number:06}.json", json.dumps(asdict(self)).encode()
-        )
+        replace_bytes(folder / "trials" / f"{self.number:06}.json", self.model_dump_json().encode())
+        return self
+
+    def restart(self, sweep: Sweep, folder: Path) -> None:
+        Trial(number=self.number, choice=self.choice).save(folder)
+        for path in self.runs(sweep, folder):
+            remove_store(path, RUN)
+
+
+def trial_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob("trials/" + "[0-9]" * 6 + ".json"))
+
+
+def read_trial(path: Path) -> Trial:
+    with reading(path, "a trial"):
+        return Trial.parse(json.loads(path.read_bytes()), f"{path} is damaged", Damaged)
 
 
 def read_trials(folder: Path) -> list[Trial]:
-    return [
-        Trial(**json.loads(path.read_bytes())) for path in sorted(folder.glob("trials/[0-9]*.json"))
-    ]
+    return list(map(read_trial, trial_files(folder)))
 
 
-def objective(scores: dict[str, float]) -> float:
-    """Higher is better. Unlike a loss, it compares across models."""
-    return scores["val_r"] if "val_r" in scores else -scores["val_mse"]
+@system_failures()
+def plan_trial(trial: Trial, sweep: Sweep, seed: int) -> "Plan":
+    return tasks.plan(sweep.options(trial.choice, seed))
+
+
+def changes_since(trial: Trial, sweep: Sweep, folder: Path) -> list[str] | None:
+    """None if the trial would come out as it did. Otherwise, how its runs' inputs have changed,
+    which is nothing if it made no run and only what stopped it has."""
+    try:
+        plan = plan_trial(trial, sweep, sweep.seeds[0])
+    except RetinaError as error:
+        return [str(error)] if trial.runs(sweep, folder) else None
+    for seed in sweep.seeds:
+        if (path := trial.run_path(folder, seed)).exists():
+            try:
+                (store := open_run(path)).check(verify=True)
+            except RetinaError:
+                return []
+            settings = plan.settings.model_copy(update={"seed": seed})
+            if changes := differences(store, plan.run_type.kind, settings):
+                return [f"in trial {trial.number}, {change}" for change in changes]
+    if trial.status == "running" or trial.runs(sweep, folder):
+        return None
+    return None if trial.planned == _digest(plan) else []
+
+
+def _digest(plan: "Plan") -> str:
+    return digest(plan.settings.model_dump(mode="json", exclude={"seed"}))
 
 
 def study_of(sweep: Sweep, trials: Sequence[Trial], seed: int = 0) -> Any:
@@ -81,54 +127,54 @@ def study_of(sweep: Sweep, trials: Sequence[Trial], seed: int = 0) -> Any:
     return study
 
 
-def run_trial(trial: Trial, sweep: Sweep, folder: Path, working_folder: Path, device: str) -> Trial:
+def run_trial(trial: Trial, sweep: Sweep, folder: Path, device: str) -> Trial:
     """Train a run for each seed. Whatever goes wrong inside it fails this trial alone."""
     try:
-        with chdir(working_folder):
-            _train(trial, sweep, folder, device)
+        return _train(trial, sweep, folder, device).save(folder)
     except (OSError, Unavailable):
         raise  # A full disk is no fault of the trial, which a repeat will resume.
     except Exception as error:
-        return fail(
-            trial, sweep, folder, str(error) if isinstance(error, RetinaError) else repr(error)
-        )
-    trial.save(folder)
-    return trial
+        reason = str(error) if isinstance(error, RetinaError) else repr(error)
+        return fail(trial, sweep, folder, reason)
 
 
 def fail(trial: Trial, sweep: Sweep, folder: Path, reason: str) -> Trial:
-    trial.status, trial.value, trial.error = "failed", None, reason.replace(f"{folder}/", "")[:300]
     for seed in sweep.seeds:
-        shutil.rmtree(draft_of(trial.run_path(folder, seed)), ignore_errors=True)
-    trial.save(folder)
-    return trial
+        remove_store(draft_of(trial.run_path(folder, seed)), RUN)
+    try:
+        planned = _digest(plan_trial(trial, sweep, sweep.seeds[0]))
+    except RetinaError:
+        planned = ""
+    error = reason.replace(f"{folder}/", "")[:300]
+    failed = {"status": "failed", "error": error, "planned": planned}
+    return trial.model_copy(update=failed).save(folder)
 
 
-def _train(trial: Trial, sweep: Sweep, folder: Path, device: str) -> None:
-    from retina_cli import domains
+def _train(trial: Trial, sweep: Sweep, folder: Path, device: str) -> Trial:
     from retina_cli.core.training.plans import execute
 
+    merit = tasks.task_of(sweep.models()[0]).validation.merit
+
     def hopeless(scores: dict[str, float]) -> bool:
-        judged = study_of(sweep, read_trials(folder)).ask()
-        judged.report(objective(scores), int(scores["epoch"]))
+        rivals = [
+            each for each in read_trials(folder) if each.validated_on == plan.settings.validated_on
+        ]
+        judged = study_of(sweep, rivals).ask()
+        judged.report(merit(scores), int(scores["epoch"]))
         return judged.should_prune()
 
     prunes = bool(sweep.space) if sweep.prune is None else sweep.prune
     runs: list[Run] = []
-    trial.status = "finished"
     for seed in sweep.seeds:
-        plan = domains.plan(seed=seed, **sweep.request(trial.choice))
-        runs.append(
-            execute(
-                plan,
-                trial.run_path(folder, seed),
-                False,
-                device,
-                hopeless if prunes and not runs else None,
-            )
-        )
-        if runs[-1].facts["status"] == "pruned":
-            trial.status = "pruned"
+        plan, judge = plan_trial(trial, sweep, seed), hopeless if prunes and not runs else None
+        runs.append(execute(plan, trial.run_path(folder, seed), True, device, judge))
+        if runs[-1].facts.status == "pruned":
             break
-    trial.value = fmean(objective(run.facts["best"]) for run in runs)
-    trial.curve = [objective(row) for row in runs[0].history().to_dict("records")]
+    return Trial(
+        number=trial.number,
+        choice=trial.choice,
+        status="pruned" if runs[-1].facts.status == "pruned" else "finished",
+        value=fmean(merit(run.facts.best) for run in runs),
+        curve=[merit(row) for row in runs[0].history().to_dict("records")],
+        validated_on=plan.settings.validated_on,
+    )

@@ -11,10 +11,11 @@ from PIL import Image
 from scipy.io import savemat
 from support import ROOT, retina
 
-from retina_cli import Recording, domains
+from retina_cli import Recording, tasks
 from retina_cli.app import COMMANDS, app
 from retina_cli.core.reading import video
 from retina_cli.prosthesis.data.shapes import draw_shapes
+from retina_cli.studies.figures import FIGURES
 
 PAGES = {
     page.name: page.read_text() for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
@@ -99,12 +100,8 @@ def test_every_command_parses_and_every_link_leads_somewhere(page):
 
 def test_nothing_is_missing_from_the_reference():
     assert [
-        name
-        for name in [*COMMANDS, *domains.FIGURES]
-        if f"| `{name}` |" not in PAGES["commands.md"]
+        name for name in [*COMMANDS, *FIGURES] if f"| `{name}` |" not in PAGES["commands.md"]
     ] == []
     assert [
-        name
-        for name in domains.MODELS
-        if f"`{name}`" not in PAGES["encoders.md"] + PAGES["cells.md"]
+        name for name in tasks.MODELS if f"`{name}`" not in PAGES["encoders.md"] + PAGES["cells.md"]
     ] == []

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from support import child, start
 
-from retina_cli.core.storage.stores import Store
+from retina_cli.core.storage.manifests import Store
 
 KILLS = 8
 COMMANDS = {

@@ -4,12 +4,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import numpy as np
 import pytest
-from PIL import Image
-from support import refusal, retina
-
-from retina_cli.domains import FIGURES
+from support import retina
 
 # Appended to a copy of the page, to say how the browser laid it out.
 PROBE = """<script>onload = () => document.title = JSON.stringify({
@@ -50,17 +46,3 @@ def test_the_report_in_a_browser(report, tmp_path):
         timeout=120,
     ).stdout
     assert '<title>{"drawn":5,"overflows":false,"fetched":0,"scripts":1}' in page
-
-
-@pytest.mark.parametrize("kind", FIGURES)
-def test_every_figure_draws_something(kind, trained):
-    assert retina(f"plot {kind}", trained("cinn"), trained("ln")) == f"{kind}.png\n"
-    assert 0.01 < (np.asarray(Image.open(f"{kind}.png").convert("L")) < 240).mean() < 0.9
-
-
-def test_figures_repeat_exactly_and_refuse_the_wrong_runs(trained):
-    assert retina("plot curves -o a.pdf", trained("ln")) == retina(
-        "plot curves -o a.pdf", trained("ln")
-    )
-    assert "hold none" in refusal("plot mosaic", trained("cinn"))
-    assert "Did you mean 'mosaic'" in refusal("plot mosiac", trained("ln"), code=2)

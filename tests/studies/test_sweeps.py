@@ -77,7 +77,8 @@ def test_a_budget_in_time_ends_a_search(recording):
     [
         (GRID, "either [grid] or [space]"),
         (GRID + "steps = [1]", "both fixed and varied"),
-        (GRID + 'model = ["ln", "cinn"]', "cannot mix"),
+        ('[grid]\nmodel = ["ln", "cinn"]', "cannot mix"),
+        (GRID + 'model = ["ln", "cfc"]', "at the top and again"),
         ('model = "ln"\n[space]\nlr = [0.1]', "needs a budget"),
         ('model = "ln"\ntrails = 3', "Did you mean 'trials'"),
     ],
@@ -102,3 +103,25 @@ def test_the_papers_space_has_table_5s_parameters():
 def test_a_missing_extra_names_the_install_command(monkeypatch):
     monkeypatch.setattr(errors, "find_spec", lambda name: None)
     assert "pip install '.[sweep]'" in refusal("sweep", EXAMPLES / "sweeps/ridge.toml")
+
+
+def test_a_sweep_follows_every_trials_inputs():
+    def sweep(flags=""):
+        rows = records(f"sweep study.toml {flags}")
+        return {row["patient"]: row["val_mse"] for row in rows}
+
+    Path("study.toml").write_text(
+        'model = "down"\n[fixed]\nresolution = 6\n[grid]\npatient = ["a.toml", "b.toml"]'
+    )
+    Path("a.toml").write_text("rows = 2")
+    first = sweep()
+    history = Path("runs/study/trial-000-seed0/history.csv").read_bytes()  # It holds timings.
+    assert first["b.toml"] is None
+    Path("b.toml").write_text("rows = 2")
+    assert sweep() == dict.fromkeys(("a.toml", "b.toml"), first["a.toml"])
+    Path("b.toml").write_text("rows = 3")
+    assert "in trial 1, rows was 2, is now 3" in refusal("sweep study.toml")
+    assert sweep("--force")["b.toml"] != first["a.toml"]
+    assert Path("runs/study/trial-000-seed0/history.csv").read_bytes() == history
+    assert "*" not in retina("sweep study.toml --table").replace("\\*", "")
+    assert records("info runs/study --verify")[0]["verified"]

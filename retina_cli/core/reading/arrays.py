@@ -2,21 +2,19 @@
 
 import mmap
 import shutil
-import tempfile
 import zipfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
-from retina_cli.core.errors import RetinaError, UsageError, listing, reading
-from retina_cli.core.storage.cache import cache_folder
-from retina_cli.core.storage.outputs import output_file
+from retina_cli.core.errors import RetinaError, listing, reading
+from retina_cli.core.storage.cache import temporary_file
 
-NPY_HEADER_BYTES = 128
+ArraySource = str | Path | np.ndarray
+"""FILE, FILE:KEY, or the array itself."""
 
 
 @dataclass
@@ -67,23 +65,50 @@ def split_key(source: str | Path) -> tuple[Path, str | None]:
     return (Path(file), key) if colon and not Path(source).exists() else (Path(source), None)
 
 
-def open_array(source: str | Path) -> LazyArray:
-    """Open FILE or FILE:KEY. The key may be left out where the file holds one array."""
-    path, key = split_key(source)
-    suffix = path.suffix.lower()
-    path.stat()
-    with reading(path, "a whole array file"):
-        if suffix == ".npy":
-            array = LazyArray(str(path), np.lib.format.open_memmap(path, mode="r"))
-        elif suffix == ".npz":
-            array = LazyArray(str(source), _npz_member(path, key))
-        else:
-            array = _hdf5_or_mat(path, key, str(source))
+def files_among(*sources: object) -> list[Path]:
+    """The files that some sources name. Arrays and absent sources name none."""
+    return [split_key(source)[0] for source in sources if isinstance(source, str | Path)]
+
+
+def name_of(source: object, otherwise: str) -> str:
+    """What a message calls a source."""
+    return str(source) if isinstance(source, str | Path) else otherwise
+
+
+def as_array(values: Any, name: str) -> np.ndarray:
+    """Anything that numpy reads as real numbers, such as nested lists or a tensor."""
+    with reading(name, "an array"):
+        array = np.asarray(values)
+    if array.dtype.kind not in "buif":
+        raise RetinaError(f"{name} holds {array.dtype} values, not real numbers.")
+    return array
+
+
+def open_array(source: ArraySource, name: str = "The array") -> LazyArray:
+    """The key may be left out where a file holds one array. `name` is for one with no file."""
+    if isinstance(source, str | Path):
+        array = _open_file(source)
+    else:
+        array = LazyArray(name, as_array(source, name))
     if array.dtype.kind not in "buif":
         raise RetinaError(f"{array.name} holds {array.dtype} values, not real numbers.")
     if not array.shape or 0 in array.shape:
         raise RetinaError(f"{array.name} is empty: its shape is {array.shape}.")
     return array
+
+
+def _open_file(source: str | Path) -> LazyArray:
+    path, key = split_key(source)
+    suffix = path.suffix.lower()
+    path.stat()
+    with reading(path, "a whole array file"):
+        if suffix == ".npz":
+            return LazyArray(str(source), _npz_member(path, key))
+        if suffix != ".npy":
+            return _hdf5_or_mat(path, key, str(source))
+        if key:
+            raise RetinaError(f"{path} holds one array, which has no name. Leave :{key} out.")
+        return LazyArray(str(path), np.lib.format.open_memmap(path, mode="r"))
 
 
 def _choose(path: Path, key: str | None, keys: list[str]) -> str:
@@ -99,13 +124,10 @@ def _npz_member(path: Path, key: str | None) -> np.ndarray:
     # A member of a zip file cannot be mapped, so it is unpacked to a file that vanishes with us.
     with zipfile.ZipFile(path) as archive:
         key = _choose(path, key, [name.removesuffix(".npy") for name in archive.namelist()])
-        with (
-            archive.open(key + ".npy") as member,
-            tempfile.NamedTemporaryFile(dir=cache_folder("unpacked")) as copy,
-        ):
-            shutil.copyfileobj(member, copy)
-            copy.flush()
-            return np.lib.format.open_memmap(copy.name, mode="r")
+        with archive.open(key + ".npy") as member, temporary_file(".npy") as copy:
+            with copy.open("wb") as file:
+                shutil.copyfileobj(member, file)
+            return np.lib.format.open_memmap(copy, mode="r")
 
 
 def _hdf5_or_mat(path: Path, key: str | None, name: str) -> LazyArray:
@@ -132,35 +154,3 @@ def _hdf5_or_mat(path: Path, key: str | None, name: str) -> LazyArray:
 def spans(length: int, size: int) -> Iterator[slice]:
     """Consecutive slices of at most `size` that cover `length`."""
     return (slice(start, min(start + size, length)) for start in range(0, length, max(size, 1)))
-
-
-class NpyWriter:
-    """Appends float32 rows to a .npy file whose length is known only at the end."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self.file = file
-        self.shape: tuple[int, ...] = (0,)
-        file.seek(NPY_HEADER_BYTES)
-
-    def append(self, rows: np.ndarray) -> None:
-        self.file.write(np.ascontiguousarray(rows, "<f4").data)
-        self.shape = (self.shape[0] + len(rows), *rows.shape[1:])
-
-
-@contextmanager
-def npy_writer(path: Path) -> Iterator[NpyWriter]:
-    with path.open("wb") as file:
-        yield (writer := NpyWriter(file))
-        file.seek(0)
-        header = {"descr": "<f4", "fortran_order": False, "shape": writer.shape}
-        np.lib.format.write_array_header_1_0(file, header)
-
-
-def save_blocks(path: Path, blocks: Iterable[np.ndarray], force: bool = False) -> Path:
-    """Stream blocks of rows into a .npy file."""
-    if path.suffix.lower() != ".npy":
-        raise UsageError(f"{path} must end in .npy.")
-    with output_file(path, force) as draft, npy_writer(draft) as writer:
-        for block in blocks:
-            writer.append(block)
-    return path

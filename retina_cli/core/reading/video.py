@@ -60,7 +60,7 @@ def frame_rate(path: Path) -> float:
 
 @contextmanager
 def grey_writer(
-    path: Path, size: tuple[int, int], rate: float
+    path: Path, size: tuple[int, int], rate: float, stamp: str = ""
 ) -> Iterator[Callable[[np.ndarray], None]]:
     """Gives a function that takes blocks (N, H, W) of uint8 frames. They are enlarged to `size`."""
     codec = (
@@ -73,6 +73,7 @@ def grey_writer(
         if encoder is None:
             source = f"-f rawvideo -pix_fmt gray -s {frames.shape[2]}x{frames.shape[1]} -r {rate}"
             options = f"-y {source} -i - -vf scale={size[0]}:{size[1]}:flags=neighbor {codec}"
+            options += f" -metadata comment={stamp}"
             encoder = running.enter_context(
                 _ffmpeg(*options.split(), path.absolute(), stdin=subprocess.PIPE)
             )

@@ -1,16 +1,10 @@
-"""What all figures share, and those that need nothing but a run's history."""
+"""What all figures share."""
 
 import io
-from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
-
-from retina_cli.core.errors import UsageError
-from retina_cli.core.storage.runs import Run
 
 SUFFIXES = (".png", ".pdf", ".svg")
 MOST_IN_A_LEGEND = 12
@@ -30,23 +24,11 @@ def style() -> Any:
 
 
 def grid(
-    rows: int, columns: int, width: float, height: float, **sharing: Any
+    rows: int, columns: int, width: float, height: float, sharex: bool = False
 ) -> tuple[Figure, Any]:
     """A figure and its (rows, columns) axes, each `width` by `height` inches."""
     figure = Figure(figsize=(columns * width, rows * height), layout="constrained")
-    return figure, figure.subplots(rows, columns, squeeze=False, **sharing)
-
-
-def run_names(runs: Sequence[Run]) -> list[str]:
-    """The model's name where that tells the runs apart, and else the folder's."""
-    counts = Counter(run.model for run in runs)
-    return [run.model if counts[run.model] == 1 else run.path.name for run in runs]
-
-
-def mark_synthetic(figure: Figure, runs: Sequence[Run]) -> Figure:
-    if any(run.facts.get("synthetic") for run in runs):
-        figure.suptitle("Synthetic retina", color="0.4")
-    return figure
+    return figure, figure.subplots(rows, columns, squeeze=False, sharex=sharex)
 
 
 def add_legend(axes: Any) -> None:
@@ -54,35 +36,12 @@ def add_legend(axes: Any) -> None:
         axes.legend()
 
 
-def render(figure: Figure, suffix: str = ".png") -> bytes:
-    """The same figure gives the same bytes: no date is written."""
-    undated = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}}.get(suffix.lower())
-    figure.savefig(buffer := io.BytesIO(), format=suffix[1:].lower(), dpi=120, metadata=undated)
-    return buffer.getvalue()
-
-
-def curves(runs: Sequence[Run]) -> Figure:
-    """Losses and validation scores against the step."""
-    titles = {
-        "train_loss": "training loss",
-        "val_loss": "validation loss",
-        "val_mse": "validation MSE of percepts",
-        "val_r": "validation r",
+def render(figure: Figure, suffix: str = ".png", stamp: str = "") -> bytes:
+    """The same figure gives the same bytes: no date is written. `stamp` goes in its metadata."""
+    metadata: dict[str, Any] = {
+        ".png": {"Comment": stamp},
+        ".pdf": {"Keywords": stamp, "CreationDate": None},
+        ".svg": {"Description": stamp, "Date": None},
     }
-    histories = [run.history() for run in runs]
-    columns = [name for name in titles if any(name in history for history in histories)] or [
-        "val_loss"
-    ]
-    figure, axes = grid(1, len(columns), 3.4, 3)
-    for panel, column in zip(axes[0], columns, strict=True):
-        for index, (history, name) in enumerate(zip(histories, run_names(runs), strict=True)):
-            if column in history:
-                panel.plot(history["step"], history[column], ".-", color=f"C{index}", label=name)
-        panel.set(xlabel="step", ylabel=titles[column])
-    add_legend(axes[0, -1])
-    return mark_synthetic(figure, runs)
-
-
-def check_suffix(path: Path) -> None:
-    if path.suffix.lower() not in SUFFIXES:
-        raise UsageError(f"{path} must end in .png, .pdf or .svg.")
+    figure.savefig(buffer := io.BytesIO(), format=suffix[1:], dpi=120, metadata=metadata[suffix])
+    return buffer.getvalue()

@@ -5,44 +5,41 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, stdev
-from typing import Any
+from typing import Any, TypeGuard
 
 from retina_cli.core.errors import RetinaError
+from retina_cli.core.reporting.columns import Columns, Score
 from retina_cli.core.reporting.records import Record
 
-HIGHER, LOWER = 1, -1
-# Scores, in the order of their columns, and which way is better.
-SCORES = {
-    "r": HIGHER, "r_change": HIGHER, "mae": LOWER, "mae_zero": 0, "mae_change": LOWER,
-    "mse": LOWER, "mse_change": LOWER, "ssim": HIGHER, "psnr": HIGHER, "acc": HIGHER,
-    "feve": HIGHER, "bits_per_spike": HIGHER, "r_single": HIGHER, "oracle": 0,
-    "val_r": HIGHER, "val_mse": LOWER, "val_loss": 0,
-    "seconds": LOWER, "per_second": HIGHER, "median_ms": LOWER, "p99_ms": LOWER,
-    "stream_median_ms": LOWER, "stream_p99_ms": LOWER, "params": LOWER, "train_seconds": 0,
-}  # fmt: skip
-MAIN_SCORES = ("r", "mse", "val_r", "val_mse")
-# Rows compete, and are compared by ANOVA, only where these agree.
-CONDITIONS = ("data", "patient", "resolution", "split", "device", "cell", "sigma", "fault", "level")
+# Two values lie equally far from their mean whatever their distribution, so they can show
+# neither its shape nor how its spread compares with another's.
+SEEDS_TO_TEST_ASSUMPTIONS = 3
 
 
 @dataclass
 class Row:
     labels: Record
-    samples: dict[str, list[float]]
+    samples: dict[Score, list[float]]
     """Each score's value for each seed."""
     records: list[Record]
-    ranks: dict[str, int] = field(default_factory=dict)
+    ranks: dict[Score, int] = field(default_factory=dict)
     """1 where this row has the best score, and 2 where it has the second best."""
     tests: dict[str, float] = field(default_factory=dict)
 
     @property
-    def main_score(self) -> str | None:
-        return next((name for name in MAIN_SCORES if name in self.samples), None)
+    def main_score(self) -> Score | None:
+        return next((score for score in self.samples if score.main), None)
 
-    def mean(self, score: str) -> float:
+    @property
+    def competes(self) -> bool:
+        """A reference such as no stimulus belongs to no run, and a broken run is no rival."""
+        broken = self.labels.get("status") in ("diverged", "failed")
+        return self.labels.get("run", "") is not None and not broken
+
+    def mean(self, score: Score) -> float:
         return fmean(self.samples[score])
 
-    def deviation(self, score: str) -> float | None:
+    def deviation(self, score: Score) -> float | None:
         return stdev(self.samples[score]) if len(self.samples[score]) > 1 else None
 
     def interval(self) -> tuple[float, float] | None:
@@ -50,8 +47,8 @@ class Row:
         if (score := self.main_score) is None:
             return None
         if (deviation := self.deviation(score)) is None:
-            low, high = (self.records[0].get(f"{score}_{end}") for end in ("low", "high"))
-            return (low, high) if is_number(low) and is_number(high) else None  # type: ignore[return-value]
+            low, high = (self.records[0].get(f"{score.name}_{end}") for end in ("low", "high"))
+            return (low, high) if is_number(low) and is_number(high) else None
         from scipy.special import stdtrit
 
         count = len(self.samples[score])
@@ -59,52 +56,52 @@ class Row:
         return self.mean(score) - half, self.mean(score) + half
 
 
-def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and value - value == 0
+def is_number(value: Any) -> TypeGuard[float]:
+    """Finite, and small enough that its square is too."""
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e150
 
 
-def summarise(records: Sequence[Record]) -> list[Row]:
+def summarise(records: Sequence[Record], columns: Columns) -> list[Row]:
+    """Rows that compete with each other come together."""
     blocks: dict[tuple[Any, ...], list[Row]] = defaultdict(list)
-    for group in _seed_groups(records):
+    score_names = {score.name for score in columns.scores}
+    for group in _seed_groups(records, columns):
         samples = {
-            name: [record[name] for record in group if is_number(record.get(name))]
-            for name in SCORES
+            score: [record[score.name] for record in group if is_number(record.get(score.name))]
+            for score in columns.scores
         }
         labels = {
             key: value
             for key, value in group[0].items()
-            if key not in SCORES and all(record.get(key) == value for record in group)
+            if key not in score_names and all(record.get(key) == value for record in group)
         }
-        row = Row(labels, {name: values for name, values in samples.items() if values}, group)
-        blocks[tuple(labels.get(name) for name in CONDITIONS)].append(row)
+        row = Row(labels, {score: values for score, values in samples.items() if values}, group)
+        blocks[tuple(labels.get(name) for name in columns.conditions)].append(row)
     for rows in blocks.values():
-        # Reference rows, such as no stimulus at all, belong to no run and do not compete.
-        entrants = [row for row in rows if row.labels.get("run", "") is not None]
-        _rank(entrants)
-        _analyse_variance(entrants)
+        rivals = [row for row in rows if row.competes]
+        _rank(rivals, columns.scores)
+        _analyse_variance(rivals)
     return [row for rows in blocks.values() for row in rows]
 
 
-def _seed_groups(records: Sequence[Record]) -> list[list[Record]]:
+def _seed_groups(records: Sequence[Record], columns: Columns) -> list[list[Record]]:
     """A seed that comes again starts another group, since it is no independent repeat."""
     groups: dict[tuple[Any, ...], list[Record]] = defaultdict(list)
     met: Counter[tuple[Any, ...]] = Counter()
     for record in records:
-        if texts := [name for name in SCORES if isinstance(record.get(name), str)]:
-            raise RetinaError(
-                f"A record has {texts[0]} = {record[texts[0]]!r}, which is no number."
-            )
-        key = tuple(
-            record.get(name) for name in ("model", "config", "refine", "status", *CONDITIONS)
-        )
+        for score in columns.scores:
+            if isinstance(text := record.get(score.name), str):
+                raise RetinaError(f"A record has {score.name} = {text!r}, which is no number.")
+        shared = ("model", "config", "refine", "status", "note", *columns.conditions)
+        key = tuple(record.get(name) for name in shared)
         met[key, record.get("seed")] += 1
         groups[key, met[key, record.get("seed")]].append(record)
     return list(groups.values())
 
 
-def _rank(rows: list[Row]) -> None:
-    for score, direction in SCORES.items():
-        merits = [(row, direction * row.mean(score)) for row in rows if score in row.samples]
+def _rank(rows: list[Row], scores: Sequence[Score]) -> None:
+    for score in scores:
+        merits = [(row, score.better * row.mean(score)) for row in rows if score in row.samples]
         podium = sorted({merit for _, merit in merits}, reverse=True)[:2]
         for row, merit in merits:
             if len(podium) == 2 and merit in podium:
@@ -115,17 +112,15 @@ def _analyse_variance(rows: list[Row]) -> None:
     """One-way ANOVA across the rows, and its assumptions: normal residuals and equal variances."""
     score = rows[0].main_score if rows else None
     groups = [row.samples[score] for row in rows if score and len(row.samples.get(score, ())) > 1]
-    if len(groups) < 2:
+    if len(groups) < 2 or all(len(set(group)) == 1 for group in groups):
         return
     from scipy import stats
 
-    residuals = [value - fmean(group) for group in groups for value in group]
     with warnings.catch_warnings(action="ignore"):
-        tests = {
-            "anova_p": stats.f_oneway(*groups),
-            "shapiro_p": stats.shapiro(residuals),
-            "levene_p": stats.levene(*groups),
-        }
+        tests = {"anova_p": stats.f_oneway(*groups)}
+        if min(map(len, groups)) >= SEEDS_TO_TEST_ASSUMPTIONS:
+            residuals = [value - fmean(group) for group in groups for value in group]
+            tests |= {"shapiro_p": stats.shapiro(residuals), "levene_p": stats.levene(*groups)}
     rows[0].tests = {
         name: float(test.pvalue) for name, test in tests.items() if is_number(test.pvalue)
     }

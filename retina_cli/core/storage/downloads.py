@@ -1,26 +1,44 @@
 """Downloads into the cache that resume after a break, and are checked before they count."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import requests
 
-from retina_cli.core.errors import RetinaError
-from retina_cli.core.reporting.progress import progress
+from retina_cli.core.errors import Damaged, RetinaError
+from retina_cli.core.reporting.progress import log, progress
 from retina_cli.core.resources import require_disk
-from retina_cli.core.storage.cache import cache_folder
-from retina_cli.core.storage.outputs import locked
+from retina_cli.core.storage.cache import cache_folder, cache_root
+from retina_cli.core.storage.files import locked
 
 TIMEOUT_SECONDS = 20
+Content = TypeVar("Content")
 
 
-def download(name: str, folders: Sequence[str]) -> Path:
-    """The file `name` from the first URL folder that serves it. RETINA_MIRROR replaces them."""
-    path = cache_folder("downloads") / name
-    if path.exists():
+def download(name: str, folders: Sequence[str], read: Callable[[Path], Content]) -> Content:
+    """What `read` makes of the file `name`, from the first URL folder that serves it.
+
+    If `read` finds the file damaged, as when a resumed download was spliced from two versions, it
+    is fetched once more from its first byte. RETINA_MIRROR replaces the folders.
+    """
+    try:
+        return read(path := _fetch(name, folders))
+    except Damaged:
+        log(f"{name} is damaged, and is being fetched again.")
+        path.unlink()
+    try:
+        return read(_fetch(name, folders))
+    except Damaged as error:
+        path.unlink()
+        raise RetinaError(f"The server sends a damaged {name}. {error}") from error
+
+
+def _fetch(name: str, folders: Sequence[str]) -> Path:
+    if (path := cache_root() / "downloads" / name).exists():
         return path
-    draft = path.with_name(name + ".partial")
+    draft = cache_folder("downloads") / f"{name}.partial"
     draft.touch()
     with locked(draft, path):
         for folder in [mirror] if (mirror := os.environ.get("RETINA_MIRROR")) else folders:

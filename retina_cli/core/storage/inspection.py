@@ -6,7 +6,7 @@ from typing import Any
 
 from retina_cli.core.errors import RetinaError
 from retina_cli.core.reporting.records import Record
-from retina_cli.core.storage.stores import Store, draft_of
+from retina_cli.core.storage.manifests import Store, draft_of
 
 MOST_LISTED = 6
 

@@ -1,6 +1,7 @@
 """Everything that resuming needs, in one safetensors file: nothing is pickled."""
 
 import json
+import zlib
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,12 +11,14 @@ from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from retina_cli.core.errors import reading
-from retina_cli.core.storage.outputs import replace_bytes
+from retina_cli.core.errors import Damaged, reading
+from retina_cli.core.storage.files import replace_bytes
 
 
 @dataclass
 class State:
+    """Where training stands, besides the weights and the optimiser."""
+
     best: dict[str, Tensor]
     best_epoch: int = 0
     step: int = 0
@@ -48,16 +51,31 @@ def save_checkpoint(
         "state": json.dumps({key: value for key, value in vars(state).items() if key != "best"}),
         "rates": json.dumps([group["lr"] for group in optimizer.param_groups]),
     }
-    replace_bytes(path, save(tensors, metadata))
+    replace_bytes(path, save(tensors, metadata | {"checksum": _checksum(tensors)}))
+
+
+def _checksum(tensors: dict[str, Tensor]) -> str:
+    crc = 0
+    for name in sorted(tensors):
+        crc = zlib.crc32(tensors[name].detach().numpy().tobytes(), crc)
+    return f"{crc:08x}"
 
 
 def load_checkpoint(path: Path, model: nn.Module, optimizer: torch.optim.Optimizer) -> State:
-    groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
+    """Raises `Damaged`, before it changes anything, if the file is torn or of another network."""
     with reading(path, "a checkpoint"), safe_open(path, "pt") as file:
         metadata = file.metadata()
-        for key in file.keys():  # noqa: SIM118 - it is no dict
-            group, _, name = key.partition("/")
-            groups[group][name] = file.get_tensor(key).clone()
+        tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
+    groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
+    for key, value in tensors.items():
+        group, _, name = key.partition("/")
+        groups[group][name] = value
+    shapes = [
+        {name: value.shape for name, value in weights.items()}
+        for weights in (groups["last"], model.state_dict())
+    ]
+    if shapes[0] != shapes[1] or metadata.get("checksum") not in (None, _checksum(tensors)):
+        raise Damaged(f"{path} does not hold this network's weights.")
     model.load_state_dict(groups["last"])
     moments = {int(group): members for group, members in groups.items() if group.isdigit()}
     optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})

@@ -1,17 +1,17 @@
 """Where independent tasks run: in this process, or on the workers of a Dask scheduler."""
 
 import logging
-import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
 from retina_cli.core.errors import RetinaError, listing, require_extra
 from retina_cli.core.reporting.progress import log
+from retina_cli.core.storage.manifests import command_line, on_behalf_of
 
 CONNECT_SECONDS = 4
 Result = TypeVar("Result")
@@ -45,7 +45,8 @@ def run_tasks(
             _check_shared(client, workers - checked, folder.absolute())
             checked |= workers
             for task in islice(tasks, max(0, backlog * max(1, len(workers)) - running.count())):
-                running.add(future := client.submit(_alone, task, sys.argv, pure=False))
+                future = client.submit(_as_the_user, task, Path.cwd(), command_line(), pure=False)
+                running.add(future)
                 submitted[future.key] = task
             if running.is_empty():
                 return
@@ -62,9 +63,11 @@ def run_tasks(
                 ) from None
 
 
-def _alone(task: Callable[[], Result], command: list[str]) -> Result:
-    with _one_task_at_a_time:
-        sys.argv = command  # A run records the user's command, not the worker's.
+def _as_the_user(task: Callable[[], Result], folder: Path, command: str) -> Result:
+    """On a worker, read relative paths as the user meant them, and record the user's command."""
+    if not folder.is_dir():
+        raise RetinaError(f"A worker cannot see {folder}. All workers must mount it at that path.")
+    with _one_task_at_a_time, chdir(folder), on_behalf_of(command):
         return task()
 
 

@@ -3,7 +3,8 @@
 import ctypes
 import platform
 import sys
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -34,6 +35,20 @@ def choose_device(name: str = "auto") -> str:
             "PyTorch finds no CUDA GPU here. Use --device cpu, or a CUDA build of it."
         )
     return "cpu"
+
+
+@contextmanager
+def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
+    """Draw torch's random numbers from `seed`, and then give the caller's own stream back."""
+    import torch
+
+    gpus = [torch.cuda.current_device()] if device == "cuda" else []
+    with torch.random.fork_rng(devices=gpus):
+        # torch.manual_seed would also reseed the GPUs that are not being restored.
+        torch.default_generator.manual_seed(seed)
+        if gpus:
+            torch.cuda.manual_seed(seed)
+        yield
 
 
 @cache

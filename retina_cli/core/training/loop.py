@@ -5,37 +5,48 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
+from retina_cli.core.errors import Damaged
+from retina_cli.core.reporting.columns import LOWER, Score
 from retina_cli.core.reporting.progress import log, progress
-from retina_cli.core.settings import Settings
+from retina_cli.core.settings import NotNegative, Positive, Settings
 from retina_cli.core.training.checkpoints import State, load_checkpoint, save_checkpoint, weights_of
 from retina_cli.core.training.devices import reuse_freed_memory
 
 SECONDS_BETWEEN_CHECKPOINTS = 15.0
+# The share of training over which the learning rate rises from zero.
 WARM_UP = 0.05
 # The ganglion paper's ReduceLROnPlateau.
 PLATEAU = {"factor": 0.8, "patience": 3, "cooldown": 2, "threshold": 0.01}
 
+LOWEST_LOSS = Score("val_loss", better=LOWER)
+
+Batch = TypeVar("Batch")
 EpochHook = Callable[[dict[str, float]], bool]
+
+# Named, so that a model which changes a default keeps its bounds.
+Epochs = Annotated[int | None, Field(ge=0, le=10**12)]
+Steps = Annotated[int | None, Field(ge=1, le=10**12)]
+BatchSize = Annotated[int, Field(ge=2, le=1 << 16)]
 
 
 class Schedule(Settings):
     """How long and how fast to train. Training ends at the first limit that it reaches."""
 
-    epochs: int | None = Field(None, ge=0)
-    steps: int | None = Field(None, ge=1)
-    minutes: float | None = Field(None, gt=0)
-    batch_size: int = Field(256, ge=2, le=1 << 16)
-    lr: float = Field(1e-3, gt=0)
-    weight_decay: float = Field(0.0, ge=0)
+    epochs: Epochs = None
+    steps: Steps = None
+    minutes: Positive | None = None
+    batch_size: BatchSize = 256
+    lr: Positive = 1e-3
+    weight_decay: NotNegative = 0.0
     decay: Literal["linear", "plateau", "none"] = "linear"
     patience: int | None = Field(None, ge=1)
-    max_gradient_norm: float | None = Field(None, gt=0)
+    max_gradient_norm: Positive | None = None
 
     @model_validator(mode="after")
     def _ends(self) -> Self:
@@ -43,26 +54,26 @@ class Schedule(Settings):
             raise ValueError("Training needs a length: epochs, steps or minutes.")
         return self
 
+    def check_used(self) -> None:
+        """Refuse, for a new run, an option that the others leave with no effect."""
+
 
 @dataclass
-class Job:
+class Job(Generic[Batch]):
     """What a domain hands to the loop."""
 
     model: nn.Module
     steps_per_epoch: int
-    batches: Callable[[int, int], Iterator[Any]]
+    batches: Callable[[int, int], Iterator[Batch]]
     """Given an epoch and the number of its batches already used, the remaining batches."""
-    loss: Callable[[Any], Tensor]
+    loss: Callable[[Batch], Tensor]
     validate: Callable[[], dict[str, float]]
-    """Gives `val_loss` and, where a model is chosen by correlation, `val_r`."""
-    prepare: Callable[[], None]
+    """Gives `val_loss`, and any other scores on validation data."""
+    prepare: Callable[[], None] = lambda: None
     """Sets weights from the data. For a closed-form model this is the whole fit."""
+    chosen_by: Score = LOWEST_LOSS
+    """The validation score that decides which epoch's weights are kept."""
     parameter_groups: list[dict[str, Any]] | None = None
-
-
-def merit(scores: dict[str, float]) -> float:
-    """Higher is better."""
-    return scores["val_r"] if "val_r" in scores else -scores["val_loss"]
 
 
 def fit(
@@ -91,13 +102,23 @@ class _Loop:
         epochs = math.inf if schedule.epochs is None else schedule.epochs
         self.last_step = min(epochs * job.steps_per_epoch, schedule.steps or math.inf)
         self.started = self.saved = time.monotonic()
-        if checkpoint.exists():
-            self.state = load_checkpoint(checkpoint, job.model, self.optimizer)
-            self.started -= self.state.seconds
-            log(f"Resuming at step {self.state.step:,}")
-        else:
-            job.prepare()
-            self.state = State(best=weights_of(job.model))
+        self.state = self._resume() or self._begin()
+
+    def _resume(self) -> State | None:
+        if not self.checkpoint.exists():
+            return None
+        try:
+            state = load_checkpoint(self.checkpoint, self.job.model, self.optimizer)
+        except Damaged:
+            log("The checkpoint is damaged or from another release, so training starts again.")
+            return None
+        self.started -= state.seconds
+        log(f"Resuming at step {state.step:,}")
+        return state
+
+    def _begin(self) -> State:
+        self.job.prepare()
+        return State(best=weights_of(self.job.model))
 
     def run(self, on_epoch: EpochHook | None) -> State:
         state = self.state
@@ -163,6 +184,7 @@ class _Loop:
                 f"Epoch {epoch}: "
                 + ", ".join(f"{name} {value:.4g}" for name, value in scores.items())
             )
+        merit = job.chosen_by.merit
         if all(merit(row) > merit(earlier) for earlier in state.history):
             state.best, state.best_epoch = weights_of(job.model), epoch
         state.history.append(row)

@@ -3,17 +3,17 @@
 import json
 import logging
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from retina_cli.core.errors import RetinaError, require_extra
-from retina_cli.core.storage.outputs import output_file
+from retina_cli.core.storage.outputs import Output, stamp_for
 
+# As a share of the largest output.
 TOLERANCE = 1e-3
 # Where a device's limits round or choose, the last bit can tip a value the other way.
 SHARE_THAT_MAY_TIP = 0.01
@@ -21,6 +21,8 @@ SHARE_THAT_MAY_TIP = 0.01
 
 @dataclass
 class Exportable:
+    """A network, and what its exported form is checked against."""
+
     module: nn.Module
     """Takes one tensor, with the batch first."""
     examples: Tensor
@@ -30,14 +32,17 @@ class Exportable:
     metadata: Mapping[str, object]
 
 
-def write_onnx(model: Exportable, output: Path, force: bool) -> Path:
+def write_onnx(build: Callable[[], Exportable], origin: str, output: Output) -> None:
+    """`origin` names the run that `build` makes the model from."""
     require_extra("onnx", "onnx", "onnxruntime", "onnxscript")
     import onnx
     import onnxruntime
 
     for name in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    with output_file(output, force) as draft, warnings.catch_warnings(action="ignore"):
+    stamp = stamp_for("export", origin)
+    with output.writing(stamp=stamp) as draft, warnings.catch_warnings(action="ignore"):
+        model = build()
         program = torch.onnx.export(
             model.module.eval(),
             (model.examples[:3],),
@@ -53,6 +58,7 @@ def write_onnx(model: Exportable, output: Path, force: bool) -> Path:
         onnx.helper.set_model_props(
             graph, {key: json.dumps(value) for key, value in model.metadata.items()}
         )
+        graph.doc_string = stamp
         content = graph.SerializeToString()
         session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
         for rows in (slice(None), slice(1)):
@@ -62,5 +68,4 @@ def write_onnx(model: Exportable, output: Path, force: bool) -> Path:
                 raise RetinaError(
                     "onnxruntime disagrees with PyTorch on this model, so nothing was written."
                 )
-        draft.write_bytes(content)
-    return output
+        draft.path.write_bytes(content)

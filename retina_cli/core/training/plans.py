@@ -1,54 +1,108 @@
 """From a request to a finished run: presets, the plan that a domain makes, and its execution."""
 
 import csv
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
+import numpy as np
 import torch
 from safetensors.torch import save
 
 from retina_cli.core.errors import RetinaError, UsageError, unknown
 from retina_cli.core.resources import require_memory
-from retina_cli.core.storage.runs import Run
-from retina_cli.core.storage.stores import Store, write_store
+from retina_cli.core.settings import Scalar
+from retina_cli.core.storage import runs
+from retina_cli.core.storage.runs import Run, RunFacts, RunSettings
+from retina_cli.core.storage.stores import StoreDraft, write_store
 from retina_cli.core.training.checkpoints import weights_of
-from retina_cli.core.training.devices import choose_device
+from retina_cli.core.training.devices import choose_device, seeded
 from retina_cli.core.training.loop import EpochHook, Job, Schedule, fit
 
 PRESETS = ("quick", "paper")
 LENGTHS = ("epochs", "steps", "minutes")
+# Weights, gradients, Adam's two moments, the best weights, and a checkpoint's copies of them all.
+COPIES_IN_TRAINING = 12
+
 Options = TypeVar("Options", bound=Schedule)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Which model to train and how, whatever its domain."""
+
+    model: str
+    preset: str = "quick"
+    seed: int = 0
+    changes: Mapping[str, Scalar] = field(default_factory=dict)
+    """The options that the user set. Only the model's `Options` class knows their types."""
+
+    @property
+    def sets_length(self) -> bool:
+        return any(length in self.changes for length in LENGTHS)
+
+    def options(self, schema: type[Options], paper: Mapping[str, Scalar] | None) -> Options:
+        """The schema's defaults are the quick preset, and `paper` is what that preset changes.
+
+        A length that the user gives replaces a preset's.
+        """
+        if self.preset not in PRESETS:
+            raise UsageError(unknown("preset", self.preset, PRESETS))
+        values: dict[str, Scalar] = {}
+        if self.preset == "paper":
+            if paper is None:
+                raise UsageError(f"{self.model} is in neither paper. Leave --preset paper out.")
+            values |= paper
+        if self.sets_length:
+            values |= dict.fromkeys(LENGTHS)
+        options = schema.parse(values | dict(self.changes), f"Model {self.model}", UsageError)
+        options.check_used()
+        return options
+
+    def options_after(
+        self,
+        parent: Run,
+        inherited: Sequence[str],
+        schema: type[Options],
+        paper: Mapping[str, Scalar] | None,
+    ) -> Options:
+        """As `options`, with those that fix the shape of `parent`'s weights copied from it."""
+        fixed = {name: parent.settings.options[name] for name in inherited}
+        options = replace(self, changes=fixed | dict(self.changes)).options(schema, paper)
+        for name, value in fixed.items():
+            if getattr(options, name) != value:
+                raise UsageError(f"{parent.path} has {name} = {value}. Leave that option out.")
+        return options
+
+    def capped(self, options: Options, steps: float) -> Options:
+        """Unless the user set a length, stop at `steps`, to end in minutes on data of any size."""
+        if self.sets_length:
+            return options
+        steps = max(1, round(min(steps, options.steps or steps)))
+        return options.model_copy(update={"steps": steps})
+
+
+@dataclass
+class Training:
+    """A plan that has been set going."""
+
+    job: Job
+    facts: Callable[..., RunFacts]
+    """The domain's schema, with all filled in but how training went."""
+    seen: Callable[[], Mapping[str, np.ndarray]]
+    """Fingerprints of the data that it learns from, by which a score can leave that data out."""
 
 
 @dataclass
 class Plan:
-    """A checked request. Making one is cheap; `start` does the work."""
+    """A checked request. Making one is cheap, and `start` does the work on a device."""
 
-    settings: dict[str, Any]
-    facts: dict[str, Any]
+    run_type: type[Run]
+    settings: RunSettings
     schedule: Schedule
-    start: Callable[[str], Job]
-
-
-def choose_options(
-    kind: type[Options], model: str, preset: str, paper: Mapping[str, Any], given: Mapping[str, Any]
-) -> Options:
-    """A class's defaults are its quick preset. A length that the user gives replaces a preset's."""
-    if preset not in PRESETS:
-        raise UsageError(unknown("preset", preset, PRESETS))
-    values = dict(paper) if preset == "paper" else {}
-    if any(length in given for length in LENGTHS):
-        values |= dict.fromkeys(LENGTHS)
-    return kind.parse(values | dict(given), f"Model {model}", UsageError)
-
-
-def with_work_limit(options: Options, given: Mapping[str, Any], steps: float) -> Options:
-    """Cap a quick preset at `steps`, so that it ends in minutes on data of any size."""
-    if any(length in given for length in LENGTHS):
-        return options
-    return options.model_copy(update={"steps": max(1, round(min(steps, options.steps or steps)))})
+    inputs: list[Path]
+    start: Callable[[str], Training]
 
 
 def execute(
@@ -57,31 +111,32 @@ def execute(
     """Train `plan` into `output`, resume it, or find it finished."""
     device = choose_device(device)
 
-    def fill(draft: Store) -> None:
-        torch.manual_seed(plan.settings["seed"])
-        job = plan.start(device)
-        state = fit(job, plan.schedule, draft.scratch / "checkpoint.safetensors", on_epoch)
-        (draft.path / "best.safetensors").write_bytes(save(state.best))
-        (draft.path / "last.safetensors").write_bytes(save(weights_of(job.model)))
-        with (draft.path / "history.csv").open("w", newline="") as file:
+    def fill(draft: StoreDraft) -> RunFacts:
+        with seeded(plan.settings.seed, device), torch.enable_grad():
+            training = plan.start(device)
+            state = fit(training.job, plan.schedule, draft.scratch / runs.CHECKPOINT, on_epoch)
+        network = training.job.model
+        (draft.path / runs.BEST).write_bytes(save(state.best))
+        (draft.path / runs.LAST).write_bytes(save(weights_of(network)))
+        np.savez(draft.path / runs.SEEN, allow_pickle=False, **training.seen())
+        with (draft.path / runs.HISTORY).open("w", newline="") as file:
             writer = csv.DictWriter(file, state.history[0] if state.history else ["epoch"])
             writer.writeheader()
             writer.writerows(state.history)
-        draft.facts = plan.facts | {
-            "params": sum(
-                weight.numel() for weight in job.model.parameters() if weight.requires_grad
-            ),
-            "status": state.status,
-            "device": device,
-            "train_seconds": round(state.seconds, 2),
-            "steps": state.step,
-            "best": state.history[state.best_epoch - 1] if state.history else {},
-        }
+        return training.facts(
+            params=sum(weight.numel() for weight in network.parameters() if weight.requires_grad),
+            status=state.status,
+            device=device,
+            train_seconds=round(state.seconds, 2),
+            steps=state.step,
+            best=state.history[state.best_epoch - 1] if state.history else {},
+        )
 
-    run = Run.load(write_store(output, "run", plan.settings, fill, force).path)
-    if run.facts["status"] == "diverged":
+    write_store(output, plan.run_type.kind, plan.settings, fill, force=force, inputs=plan.inputs)
+    run = plan.run_type.load(output)
+    if run.diverged:
         raise RetinaError(
-            f"Training diverged at step {run.facts['steps']}. {output} keeps the best weights "
+            f"Training diverged at step {run.facts.steps}. {output} keeps the best weights "
             "from before that. Try a lower --lr."
         )
     return run
@@ -89,7 +144,6 @@ def execute(
 
 def require_room(build: Callable[[], torch.nn.Module], advice: str) -> None:
     """Refuse a model too large to train, counting its weights without allocating them."""
-    with torch.device("meta"):
+    with seeded(0), torch.device("meta"):
         count = sum(weight.numel() for weight in build().state_dict().values())
-    # Weights, gradients, Adam's two moments, the best weights, and a checkpoint's copies.
-    require_memory(count * 4 * 12, advice)
+    require_memory(count * 4 * COPIES_IN_TRAINING, advice)

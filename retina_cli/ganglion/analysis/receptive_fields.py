@@ -1,5 +1,7 @@
 """What each cell sees, according to a trained model. Movies here run by lag, from 1."""
 
+import zipfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +11,15 @@ from torch import Tensor
 from retina_cli.core.reading.arrays import spans
 from retina_cli.core.reporting.records import Record
 from retina_cli.core.resources import require_memory
+from retina_cli.core.storage.outputs import Output, stamp_for
 from retina_cli.ganglion.data.recordings import Recording
-from retina_cli.ganglion.data.sta import measure, spike_triggered_average
+from retina_cli.ganglion.data.sta import spike_triggered_average
+from retina_cli.ganglion.data.statistics import measure_statistics
 from retina_cli.ganglion.data.windows import spread_sample, usable
 from retina_cli.ganglion.inference.batches import over_ranges
 from retina_cli.ganglion.inference.trained import TrainedModel
 
+# A cell's field is the mean gradient at its strongest windows among this many frames.
 FRAMES_TO_SEARCH = 4000
 WINDOWS_PER_CELL = 16
 PIXELS_PER_BATCH = 1 << 23
@@ -130,7 +135,7 @@ def describe_cells(
     size = len(model.cells) * model.history * int(np.prod(model.frame_shape))
     require_memory(32 * size, "Import fewer cells or smaller frames, or leave -o out.")
     fields, ranges = receptive_fields(model, recording), recording.splits["train"]
-    statistics = measure(recording, ranges)
+    statistics = measure_statistics(recording, ranges)
     return fields, {
         "cells": np.array(model.cells),
         "sta": spike_triggered_average(recording, ranges, model.history),
@@ -140,3 +145,18 @@ def describe_cells(
             model, fields, statistics.pixel_mean, statistics.pixel_spread
         ),
     }
+
+
+def field_records(model: TrainedModel, recording: Recording) -> Iterator[Record]:
+    fields = receptive_fields(model, recording)
+    for cell, name in enumerate(model.cells):
+        yield model.run.record(recording.name, {"cell": name} | fields.describe(cell))
+
+
+def save_fields(model: TrainedModel, recording: Recording, output: Output) -> None:
+    stamp = stamp_for("fields", model.run.store.content, recording.identity)
+    with output.writing(stamp=stamp) as draft:
+        with draft.path.open("wb") as file:
+            np.savez(file, allow_pickle=False, **describe_cells(model, recording)[1])
+        with zipfile.ZipFile(draft.path, "a") as archive:
+            archive.comment = stamp.encode()

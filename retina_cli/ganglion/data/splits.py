@@ -5,9 +5,11 @@ from itertools import pairwise
 from retina_cli.core.errors import UsageError, unknown
 
 Ranges = list[list[int]]
+NAMES = ("test", "val", "train")
 DEFAULT_VALIDATION = 0.2
 # Held out of a recording that comes with no test clip.
 TEST_SHARE = 0.1
+# From this many trials on, whole ones are held out.
 FEWEST_TRIALS = 5
 WAYS = ("auto", "time", "trials")
 

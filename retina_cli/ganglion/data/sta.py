@@ -1,4 +1,4 @@
-"""A first look at the training frames: their statistics, and where each cell looks."""
+"""Spike-triggered averages, and the rough receptive fields that models are laid out around."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,60 +8,23 @@ from scipy import fft, ndimage
 
 from retina_cli.ganglion.data.recordings import Recording
 from retina_cli.ganglion.data.splits import Ranges
+from retina_cli.ganglion.data.statistics import measure_statistics
 from retina_cli.ganglion.data.windows import spread_sample
 
-PIXELS_FOR_STATISTICS = 1 << 24
 PIXELS_PER_PIECE = 1 << 23
-RESPONSES_FOR_STATISTICS = 1 << 26
+# A few seconds' work. A recording that would take more is sampled.
 MULTIPLICATIONS = 4e11
-BUMPS = 8
+# Time courses are sought among sums of this many triangles, whose knots spread as this power.
+BUMPS, BUMP_SPREAD = 8, 1.4
+# The sizes of field that are tried, in pixels: 0.7 to 18, three to an octave.
 SIZES = 0.7 * 2 ** (np.arange(15) / 3)
-
-
-@dataclass
-class Statistics:
-    black: float
-    white: float
-    pixel_mean: float
-    pixel_spread: float
-    lowest: np.ndarray
-    highest: np.ndarray
-    mean: np.ndarray
-    spikes: float
-
-
-def pixel_range(dtype: np.dtype, low: float, high: float) -> tuple[float, float]:
-    """Black and white: 0 and 1, or 0 and 255, or else the extremes met."""
-    if low >= 0 and high <= 1:
-        return 0.0, 1.0
-    if dtype == np.uint8 or (low >= 0 and 127 < high <= 255):
-        return 0.0, 255.0
-    return low, high if high > low else low + 1
-
-
-def measure(recording: Recording, ranges: Ranges) -> Statistics:
-    count = max(16, PIXELS_FOR_STATISTICS // int(np.prod(recording.frames.shape[1:])))
-    pixels = np.concatenate([recording.frames[a:b] for a, b in spread_sample(ranges, count, 4)])
-    pieces = spread_sample(ranges, RESPONSES_FOR_STATISTICS // len(recording.cells), 4096)
-    responses = np.concatenate([recording.responses[a:b] for a, b in pieces])
-    frames = sum(stop - start for start, stop in ranges)
-    bins = frames if recording.units == "counts" else frames / recording.frame_rate
-    return Statistics(
-        *pixel_range(pixels.dtype, float(pixels.min()), float(pixels.max())),
-        pixel_mean=float(pixels.mean()),
-        pixel_spread=float(pixels.std(dtype=np.float32)) or 1.0,
-        lowest=responses.min(axis=0),
-        highest=responses.max(axis=0),
-        mean=responses.mean(axis=0, dtype=np.float64),
-        spikes=float(responses.sum(dtype=np.float64)) / len(responses) * bins,
-    )
 
 
 def _centred_pieces(
     recording: Recording, ranges: Ranges, lags: int, count: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Frames (T, pixels) and responses (T, cells) about their means."""
-    statistics = measure(recording, ranges)
+    statistics = measure_statistics(recording, ranges)
     piece = max(8 * lags, PIXELS_PER_PIECE // int(np.prod(recording.frames.shape[1:])))
     for start, stop in spread_sample(ranges, count, min(piece, 4096)):
         if stop - start > lags:
@@ -87,12 +50,12 @@ def spike_triggered_average(recording: Recording, ranges: Ranges, lags: int) -> 
     for frames, responses in _centred_pieces(recording, ranges, lags, count):
         total += _correlate(frames, responses, np.eye(lags, dtype=np.float32)).reshape(total.shape)
         windows += len(frames) - lags
-    spikes = windows * measure(recording, ranges).mean.astype(np.float32)
+    spikes = windows * measure_statistics(recording, ranges).mean.astype(np.float32)
     return total / np.maximum(spikes, 1e-12)[:, None, None, None]
 
 
 @dataclass
-class Fields:
+class RoughFields:
     """A rough space-time separable filter for each cell, to place and start a model."""
 
     centres: np.ndarray
@@ -105,8 +68,8 @@ class Fields:
     """(cells, lags), of unit length, oldest frame first."""
 
 
-def find_fields(recording: Recording, ranges: Ranges, lags: int) -> Fields:
-    """Spike-triggered averages, undone of the movie's correlations in space and in time."""
+def find_fields(recording: Recording, ranges: Ranges, lags: int) -> RoughFields:
+    """Spike-triggered averages, whitened by the stimulus covariance in space and in time."""
     shape, cells = recording.frames.shape[1:], len(recording.cells)
     bumps = _bumps(lags)
     count = max(2000, int(MULTIPLICATIONS / (np.prod(shape) * cells * bumps.shape[1])))
@@ -114,16 +77,19 @@ def find_fields(recording: Recording, ranges: Ranges, lags: int) -> Fields:
     covariance, power = np.zeros((bumps.shape[1],) * 2), np.zeros(shape)
     for frames, responses in _centred_pieces(recording, ranges, lags, count):
         cross += _correlate(frames, responses, bumps)
+        # Two dozen pixels are enough for the covariance over time.
         traces = np.lib.stride_tricks.sliding_window_view(
             frames[:, :: max(1, frames.shape[1] // 23)], lags, axis=0
         )
         filtered = traces[..., ::-1].reshape(-1, lags) @ bumps
         covariance += filtered.T @ filtered
+        # The spatial spectrum is that of the movie's changes, since those are what cells answer.
         changes = (frames[lags // 4 + 1 :: 32] - frames[: -(lags // 4 + 1) : 32]).reshape(
             -1, *shape
         )
         power += np.square(fft.dctn(changes, axes=(1, 2), norm="ortho")).sum(axis=0)
     values, vectors = np.linalg.eigh(covariance)
+    # The covariance's inverse square root, with a ridge for lags that the movie cannot tell apart.
     half = (vectors / np.sqrt(values + 1e-3 * values.mean() + 1e-12)) @ vectors.T
     sharpen = 1 / (power + power.mean() + 1e-12)
     found = []
@@ -133,12 +99,12 @@ def find_fields(recording: Recording, ranges: Ranges, lags: int) -> Fields:
         )
         centre, size, image, course = _locate(spectrum.astype(np.float32))
         found.append((centre, size, image, _unit((bumps @ half @ course)[::-1])))
-    return Fields(*map(np.array, zip(*found, strict=True)))
+    return RoughFields(*map(np.array, zip(*found, strict=True)))
 
 
 def _bumps(lags: int) -> np.ndarray:
     """(lags, count): triangles that widen with the lag."""
-    knots = np.unique(np.round((lags - 1) * np.linspace(0, 1, BUMPS) ** 1.4))
+    knots = np.unique(np.round((lags - 1) * np.linspace(0, 1, BUMPS) ** BUMP_SPREAD))
     return np.stack(
         [np.interp(np.arange(lags), knots, row) for row in np.eye(len(knots))], axis=1
     ).astype(np.float32)
@@ -167,6 +133,7 @@ def _locate(spectrum: np.ndarray) -> tuple[tuple[int, int], float, np.ndarray, n
     image = ndimage.gaussian_filter(
         fft.idctn(np.tensordot(course, spectrum, 1), norm="ortho"), size / 3
     )
+    # The map is faded out by a Gaussian of three times the field's size.
     return (
         (row, column),
         size,

@@ -5,18 +5,14 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from pydantic import Field
 
-from retina_cli.core.errors import UsageError, unknown
+from retina_cli.core.errors import UsageError, system_failures, unknown
 from retina_cli.core.reading.arrays import spans
 from retina_cli.core.resources import require_disk, require_memory
-from retina_cli.ganglion.data.recordings import (
-    DEFAULT_PATH,
-    Material,
-    Trial,
-    check_size,
-    write_recording,
-)
-from retina_cli.ganglion.importing.binned import add_repeats
+from retina_cli.core.settings import Seed, Settings
+from retina_cli.ganglion.data.recordings import DEFAULT_PATH
+from retina_cli.ganglion.data.writing import RecordingSource, Trial, check_size, write_recording
 
 FRAME_RATE = 100
 TAPS = 30
@@ -26,6 +22,15 @@ SCENES = ("natural", "noise")
 PEAK_SPIKES_PER_FRAME = 2.0
 
 
+class SynthSettings(Settings):
+    cells: int
+    frames: int = Field(le=10**15)
+    seed: Seed
+    size: tuple[int, int]
+    scene: str
+
+
+@system_failures()
 def synthesize(
     output: Path | str = DEFAULT_PATH,
     cells: int = 9,
@@ -37,14 +42,36 @@ def synthesize(
     scene: str = "natural",
     force: bool = False,
 ) -> Path:
-    """The store also holds `true_fields`, `true_time_courses` and the test clip's `true_rates`."""
+    """Make a recording of linear-nonlinear Poisson cells, at 100 frames a second.
+
+    The store also holds `true_fields`, `true_time_courses` and the test clip's `true_rates`.
+
+    Arguments:
+        output: The store to write.
+        cells: How many. Even ones are OFF, and odd ones ON.
+        frames: How many, besides a test clip of 1,000 that is repeated 20 times.
+        seed: For the cells, the movie and the spikes.
+        height, width: Of a frame, in pixels.
+        scene: "natural" for overlapping discs under a wandering gaze, or "noise".
+        force: Replace a store that was made with other settings.
+
+    Example:
+        >>> from retina_cli import Recording
+        >>> path = synthesize("noise.zarr", cells=2, frames=500, height=8, width=8, scene="noise")
+        >>> Recording(path).responses.shape
+        (1500, 2)
+    """
+    request = {"cells": cells, "frames": frames, "seed": seed, "size": (height, width)}
+    settings = SynthSettings.parse(request | {"scene": scene}, error=UsageError)
+    cells, frames, seed = settings.cells, settings.frames, settings.seed
+    height, width = settings.size
     if scene not in SCENES:
         raise UsageError(unknown("scene", scene, SCENES))
     if cells < 1 or frames < FEWEST_FRAMES or min(height, width) < 4:
         raise UsageError(f"A retina needs a cell, {FEWEST_FRAMES} frames and 4x4 pixels at least.")
     check_size((height, width), cells)
 
-    def gather() -> Material:
+    def gather() -> RecordingSource:
         require_disk(Path(output), frames * (height * width + 4 * cells), "Lower --frames.")
         require_memory(cells * (frames * 24 + height * width * 24), "Lower --frames or --cells.")
         random = np.random.default_rng([seed, 0])
@@ -58,23 +85,16 @@ def synthesize(
         rates, test_rates = (
             _rates(part, drive.mean(axis=0), drive.std(axis=0)) for part in (drive, test_drive)
         )
-        material = Material(
+        source = RecordingSource(
             training=[Trial(frames, movies[0], random.poisson(rates).__getitem__)],
             test=[Trial(TEST_FRAMES, movies[1], test_rates.__getitem__)],
             frame_rate=float(FRAME_RATE),
             units="counts",
             truth={"true_fields": fields, "true_time_courses": courses, "true_rates": test_rates},
         )
-        add_repeats(material, (random.poisson(test_rates) for _ in range(REPEATS)))
-        return material
+        source.add_repeats(random.poisson(test_rates) for _ in range(REPEATS))
+        return source
 
-    settings = {
-        "cells": cells,
-        "frames": frames,
-        "seed": seed,
-        "size": [height, width],
-        "scene": scene,
-    }
     return write_recording(output, settings, gather, force)
 
 
@@ -93,7 +113,9 @@ def _filters(
     squares = (
         (y - centres[:, 0, None, None]) ** 2 + (x - centres[:, 1, None, None]) ** 2
     ) / sizes**2
+    # The surround is twice as wide as the centre.
     fields = np.exp(-squares / 2) - 0.15 * np.exp(-squares / 8)
+    # A lobe that peaks after 60 to 90 ms, and a weaker rebound at 1.8 times that.
     phase = np.arange(1, TAPS + 1) / random.uniform(6, 9, (cells, 1))
     courses = (phase * np.exp(1 - phase)) ** 6 - 0.5 * (phase / 1.8 * np.exp(1 - phase / 1.8)) ** 7
     courses[::2] *= -1

@@ -5,12 +5,20 @@ work on the frames that those windows share. A clip lies within one range of one
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from retina_cli.core.errors import RetinaError
 from retina_cli.ganglion.data.recordings import Recording
 from retina_cli.ganglion.data.splits import Ranges
+
+
+class Clips(NamedTuple):
+    frames: np.ndarray
+    """(N, history + run - 1, H, W)"""
+    responses: np.ndarray
+    """(N, run, cells)"""
 
 
 def usable(ranges: Ranges, history: int, split: str) -> Ranges:
@@ -44,6 +52,8 @@ def spread_sample(ranges: Ranges, count: int, piece: int) -> Ranges:
 
 
 class Windows:
+    """The training batches of a recording. `run` is the number of windows in a clip."""
+
     def __init__(
         self, recording: Recording, ranges: Ranges, history: int, run: int, batch_size: int
     ) -> None:
@@ -72,10 +82,9 @@ class Windows:
             self.steps_per_epoch, -1
         )
 
-    def batches(
-        self, seed: int, epoch: int, skip: int = 0
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Clips (N, history + run - 1, H, W) and responses (N, run, cells)."""
+    def batches(self, seed: int, epoch: int, skip: int = 0) -> Iterator[Clips]:
         for starts in self.clip_starts(seed, epoch)[skip:]:
-            clips = self.recording.frames.gather(starts.tolist(), self.history + self.run - 1)
-            yield clips, self.recording.responses.gather((starts + self.history).tolist(), self.run)
+            yield Clips(
+                self.recording.frames.gather(starts, self.history + self.run - 1),
+                self.recording.responses.gather(starts + self.history, self.run),
+            )

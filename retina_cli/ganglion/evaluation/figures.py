@@ -1,23 +1,32 @@
 """Figures of ganglion-cell models."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from statistics import fmean
+from textwrap import fill
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
 
-from retina_cli.core.reporting.figures import add_legend, curves, grid, mark_synthetic, run_names
-from retina_cli.core.storage.runs import Run
+from retina_cli.core.errors import RetinaError
+from retina_cli.core.reporting.figures import add_legend, grid
+from retina_cli.core.reporting.labels import series_names
+from retina_cli.core.reporting.records import Record
+from retina_cli.core.storage.runs import run_names
 from retina_cli.ganglion.analysis.receptive_fields import (
     ReceptiveFields,
     describe_cells,
     receptive_fields,
 )
-from retina_cli.ganglion.evaluation.records import Exam, evaluate, robustness
+from retina_cli.ganglion.data.recordings import Recording
+from retina_cli.ganglion.evaluation.columns import VALIDATION_R
+from retina_cli.ganglion.evaluation.records import evaluate, robustness
+from retina_cli.ganglion.evaluation.scored_frames import ScoredFrames
 from retina_cli.ganglion.inference.trained import TrainedModel
+from retina_cli.ganglion.runs import CellRun
 
 TRACED_CELLS, TRACED_FRAMES = 5, 500
 PORTRAITS = 9
@@ -25,84 +34,87 @@ MOST_IN_A_REPORT = 6
 COLOURS = {"ON": "#d95f02", "OFF": "#1b6ca8"}
 
 
-def traces(runs: Sequence[Run], *, data: Path | None = None, device: str = "auto") -> Figure:
+def traces(runs: Sequence[CellRun], data: Path | None, device: str) -> Figure:
     """Predicted against recorded responses on the test split, for a few of the cells."""
-    exams = Exam.for_runs(runs, data, device)
-    recording = exams[0].recording
+    entries = ScoredFrames.for_runs(runs, data, device)
+    if len({entry.identity for entry in entries}) > 1:
+        raise RetinaError("This figure shows one recording. Name only its runs, or pass --data.")
+    recording = entries[0].recording
     cells = _spread(len(recording.cells), TRACED_CELLS)
-    recorded = exams[0].recorded()[:TRACED_FRAMES]
-    seconds = (exams[0].skip + np.arange(len(recorded))) / recording.frame_rate
+    recorded = entries[0].recorded()[:TRACED_FRAMES]
+    seconds = (entries[0].skip + np.arange(len(recorded))) / recording.frame_rate
     figure, axes = grid(len(cells), 1, 9, max(1.3, 3 / len(cells)), sharex=True)
     for panel, cell in zip(axes[:, 0], cells, strict=True):
         panel.fill_between(seconds, recorded[:, cell], color="0.8", label="recorded")
         panel.set_ylabel(f"cell {recording.cells[cell]}")
-    for exam, name in zip(exams, run_names(runs), strict=True):
-        if exam.recording.store.identity == recording.store.identity:
-            predicted = exam.predicted()[:TRACED_FRAMES]
-            for panel, cell in zip(axes[:, 0], cells, strict=True):
-                panel.plot(seconds, predicted[:, cell], linewidth=0.9, label=name)
+    for entry, name in zip(entries, run_names(runs), strict=True):
+        predicted = entry.predicted()[:TRACED_FRAMES]
+        for panel, cell in zip(axes[:, 0], cells, strict=True):
+            panel.plot(seconds, predicted[:, cell], linewidth=0.9, label=name)
     axes[-1, 0].set_xlabel("seconds")
     figure.supylabel("spikes per frame" if recording.units == "counts" else "Hz", fontsize="medium")
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside right center")
-    return mark_synthetic(figure, runs)
+    return figure
 
 
-def seeds(runs: Sequence[Run], *, data: Path | None = None, device: str = "auto") -> Figure:
+def seeds(runs: Sequence[CellRun], data: Path | None, device: str) -> Figure:
     """Test r of each seed, for each configuration."""
-    groups = defaultdict(list)
-    for record in evaluate(runs, data=data, device=device):
-        groups[record["model"], record["config"]].append(record["r"] or 0)
-    figure, ((axes,),) = grid(1, 1, max(4, 0.9 * len(groups)), 3.4)
-    axes.boxplot(
-        list(groups.values()), tick_labels=[model for model, _ in groups], showfliers=False
-    )
-    for place, values in enumerate(groups.values(), 1):
+    series = _series(evaluate(ScoredFrames.for_runs(runs, data, device)))
+    groups = [[record["r"] for record in records] for records in series.values()]
+    figure, ((axes,),) = grid(1, 1, max(4, 1.2 * len(groups)), 3.4)
+    labels = [fill(name, 16, break_long_words=False) for name in series]
+    axes.boxplot(groups, tick_labels=labels, showfliers=False)
+    for place, values in enumerate(groups, 1):
         axes.plot([place] * len(values), values, "o", color="C0", alpha=0.6)
     axes.set_ylabel("test r")
-    return mark_synthetic(figure, runs)
+    return figure
 
 
-def noise(runs: Sequence[Run], *, data: Path | None = None, device: str = "auto") -> Figure:
+def noise(runs: Sequence[CellRun], data: Path | None, device: str) -> Figure:
     """Test r against the noise added to the frames, as the mean over seeds."""
-    points = [
-        (record["model"], record["sigma"], record["r"])
-        for record in robustness(runs, data=data, device=device)
-    ]
-    return mark_synthetic(_mean_lines(points, "sigma of the noise, of 255"), runs)
+    series = _series(robustness(ScoredFrames.for_runs(runs, data, device)))
+    return _mean_lines(series, "sigma", "sigma of the noise, of 255")
 
 
-def scarcity(runs: Sequence[Run], *, data: Path | None = None, device: str = "auto") -> Figure:
+def scarcity(runs: Sequence[CellRun], data: Path | None, device: str) -> Figure:
     """Test r against the minutes of recording trained on, from scratch and from a trained core."""
-    points = [
-        (
-            run.model + (" from a core" if run.settings["from"] else " from scratch"),
-            record["train_minutes"],
-            record["r"],
-        )
-        for run, record in zip(runs, evaluate(runs, data=data, device=device), strict=True)
-    ]
-    figure = _mean_lines(points, "minutes of recording")
-    minutes = sorted({point[1] for point in points})
+    records = list(evaluate(ScoredFrames.for_runs(runs, data, device)))
+    for record, run in zip(records, runs, strict=True):
+        record["model"] += " from a core" if run.settings.parent else " from scratch"
+    # A quick preset's length follows the amount of data, so it does not set a line apart.
+    series = _series(records, along=("train_minutes", "epochs", "steps"))
+    figure = _mean_lines(series, "train_minutes", "minutes of recording")
+    minutes = sorted({record["train_minutes"] for record in records})
     figure.axes[0].set_xscale("log")
     figure.axes[0].set_xticks(minutes, [f"{value:g}" for value in minutes])
     figure.axes[0].minorticks_off()
-    return mark_synthetic(figure, runs)
+    return figure
 
 
-def _mean_lines(points: list[tuple[str, float, float | None]], label: str) -> Figure:
-    import pandas as pd
+def _series(records: Iterable[Record], along: Sequence[str] = ()) -> dict[str, list[Record]]:
+    """The records that have an r, under the name of the box or line that each belongs to."""
+    if not (scored := [record for record in records if record["r"] is not None]):
+        raise RetinaError("No cell fires in the test split, so there is no r to draw.")
+    series = defaultdict(list)
+    for name, record in zip(series_names(scored, along), scored, strict=True):
+        series[name].append(record)
+    return series
 
+
+def _mean_lines(series: dict[str, list[Record]], key: str, label: str) -> Figure:
     figure, ((axes,),) = grid(1, 1, 5, 3.4)
-    for name, line in pd.DataFrame(points, columns=["name", "x", "r"]).groupby("name", sort=False):
-        axes.plot(line.groupby("x")["r"].mean(), "o-", label=name)
+    for name, records in series.items():
+        places = sorted({record[key] for record in records})
+        means = [fmean(record["r"] for record in records if record[key] == at) for at in places]
+        axes.plot(places, means, "o-", label=name)
     axes.set(xlabel=label, ylabel="test r")
     add_legend(axes)
     return figure
 
 
-def mosaic(runs: Sequence[Run], *, data: Path | None = None, device: str = "auto") -> Figure:
-    """The first run's receptive fields, outlined at 1.5 standard deviations, and time courses."""
-    model = TrainedModel(runs[0], device)
+def mosaic(run: CellRun, data: Path | None, device: str) -> Figure:
+    """The receptive fields, outlined at 1.5 standard deviations, and their time courses."""
+    model = TrainedModel(run, device)
     fields = receptive_fields(model, model.recording(data))
     figure, ((space, time),) = grid(1, 2, 4.2, 3.8)
     kinds = [fields.describe(cell)["polarity"] for cell in range(len(model.cells))]
@@ -121,16 +133,16 @@ def mosaic(runs: Sequence[Run], *, data: Path | None = None, device: str = "auto
                 linewidth=1,
                 label=label,
             )
-    space.set(title="Receptive fields", xlabel="column", ylabel="row")
+    space.set(title=f"Receptive fields of {run.path.name}", xlabel="column", ylabel="row")
     time.set(title="Time courses", xlabel="ms before the response")
     add_legend(time)
-    return mark_synthetic(figure, runs[:1])
+    return figure
 
 
-def cells(runs: Sequence[Run], *, data: Path | None = None, device: str = "auto") -> Figure:
-    """For some of the first run's cells: the spike-triggered average, the model's receptive field
+def cells(run: CellRun, data: Path | None, device: str) -> Figure:
+    """For some of the cells: the spike-triggered average, the model's receptive field
     and time course, and the most exciting input. Movies are shown at their strongest frame."""
-    model = TrainedModel(runs[0], device)
+    model = TrainedModel(run, device)
     fields, arrays = describe_cells(model, model.recording(data))
     chosen = _spread(len(model.cells), PORTRAITS)
     figure, axes = grid(4, len(chosen), max(1.35, 3 / len(chosen)), 1.4)
@@ -152,7 +164,8 @@ def cells(runs: Sequence[Run], *, data: Path | None = None, device: str = "auto"
         axes[:, 0], ("STA", "field", "time course", "most exciting"), strict=True
     ):
         panel.set_ylabel(label)
-    return mark_synthetic(figure, runs[:1])
+    figure.supxlabel(f"According to {run.path.name}", fontsize="medium")
+    return figure
 
 
 def _outline(axes: Any, fields: ReceptiveFields, cell: int, colour: str) -> None:
@@ -172,19 +185,14 @@ def _spread(count: int, most: int) -> list[int]:
 
 
 def for_report(
-    runs: Sequence[Run], *, data: Path | None = None, device: str = "auto"
+    runs: Sequence[CellRun], data: Path | None, device: str
 ) -> Iterator[tuple[str, Figure]]:
-    yield "Training curves", curves(runs)
-    by_recording: dict[str, dict[str, Run]] = defaultdict(dict)
-    for run in sorted(runs, key=lambda run: -run.facts["best"].get("val_r", -1)):
-        by_recording[run.settings["data"]].setdefault(run.model, run)
+    by_recording: dict[str, dict[str, CellRun]] = defaultdict(dict)
+    for run in sorted(runs, key=lambda run: -run.facts.best.get(VALIDATION_R.name, -1)):
+        by_recording[run.settings.validated_on].setdefault(run.model, run)
     for models in list(by_recording.values())[:MOST_IN_A_REPORT]:
         best = list(models.values())
-        yield (
-            f"Responses in {best[0].facts['data']}, from each model's best run on validation",
-            traces(best, data=data, device=device),
-        )
-        yield (
-            f"Receptive fields according to {best[0].path.name}",
-            mosaic(best, data=data, device=device),
-        )
+        name = Recording(data).name if data else best[0].facts.data
+        caption = f"Responses in {name}, from each model's best run on validation"
+        yield caption, traces(best, data, device)
+        yield f"Receptive fields according to {best[0].path.name}", mosaic(best[0], data, device)

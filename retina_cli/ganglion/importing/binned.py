@@ -1,82 +1,120 @@
 """A lab's own movie and binned responses, into a recording store."""
 
-from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from retina_cli.core.errors import RetinaError, UsageError, unknown
-from retina_cli.core.reading.arrays import open_array, spans, split_key
-from retina_cli.core.storage.stores import checksum
-from retina_cli.ganglion.data.recordings import Material, Trial, check_size, write_recording
+from retina_cli.core.errors import RetinaError, UsageError, system_failures, unknown
+from retina_cli.core.reading.arrays import ArraySource, files_among, open_array, spans
+from retina_cli.core.settings import Settings
+from retina_cli.ganglion.data.writing import RecordingSource, Trial, check_size, write_recording
 from retina_cli.ganglion.importing.axes import Arranged, arrange
+from retina_cli.ganglion.importing.sources import describe_sources
 
-Source = str | Path
 UNITS = ("counts", "rates")
+MAX_FRAME_RATE = 1_000_000
 VALUES_AT_ONCE = 1 << 22
 
 
+class BinnedSettings(Settings):
+    frame_rate: float
+    units: str
+    cell_axis: str | None
+    stimulus: str
+    response: str
+    test_stimulus: str | None = None
+    test_response: str | None = None
+
+
+@system_failures()
 def import_recording(
-    output: Source,
-    stimulus: Source,
-    response: Source,
+    output: Path | str,
+    stimulus: ArraySource,
+    response: ArraySource,
     frame_rate: float,
-    test_stimulus: Source | None = None,
-    test_response: Source | None = None,
+    test_stimulus: ArraySource | None = None,
+    test_response: ArraySource | None = None,
     *,
     units: str | None = None,
     cell_axis: str | None = None,
     force: bool = False,
 ) -> Path:
-    """Each source is FILE or FILE:KEY. Whole-numbered responses are counts unless `units` says."""
-    material = read_material(
+    """Make a recording from a movie and responses that are already binned to its frames.
+
+    Each source is an array, a file, or "FILE:KEY" for one array of a file that holds several.
+
+    Arguments:
+        output: The store to write.
+        stimulus: The movie, (T, H, W) or (trials, T, H, W).
+        response: (T, cells) or (trials, T, cells).
+        frame_rate: Frames a second.
+        test_stimulus: A clip to score on. Without one, a tenth of the movie is held out.
+        test_response: The responses to it, perhaps as (repeats, T, cells).
+        units: "counts" or "rates". Default: counts if all responses are whole numbers.
+        cell_axis: "first", "middle" or "last", where the lengths do not tell.
+        force: Replace a store that was made from other sources.
+
+    Example:
+        >>> from retina_cli import Recording
+        >>> movie, counts = np.zeros((100, 4, 5), np.uint8), np.ones((100, 3))
+        >>> Recording(import_recording("lab.zarr", movie, counts, frame_rate=30)).cells
+        ['0', '1', '2']
+    """
+    source = read_binned(
         stimulus, response, frame_rate, test_stimulus, test_response, units, cell_axis
     )
-    settings = {"frame_rate": frame_rate, "units": material.units, "cell_axis": cell_axis}
-    settings |= fingerprints(
+    described = describe_sources(
         stimulus=stimulus,
         response=response,
         test_stimulus=test_stimulus,
         test_response=test_response,
     )
-    return write_recording(output, settings, lambda: material, force)
+    settings = BinnedSettings(
+        frame_rate=frame_rate, units=source.units, cell_axis=cell_axis, **described
+    )
+    inputs = files_among(stimulus, response, test_stimulus, test_response)
+    return write_recording(output, settings, lambda: source, force, inputs)
 
 
-def read_material(
-    stimulus: Source,
-    response: Source,
+def read_binned(
+    stimulus: ArraySource,
+    response: ArraySource,
     frame_rate: float,
-    test_stimulus: Source | None,
-    test_response: Source | None,
+    test_stimulus: ArraySource | None,
+    test_response: ArraySource | None,
     units: str | None,
     cell_axis: str | None,
-) -> Material:
-    if not 0 < frame_rate < np.inf:
-        raise UsageError(f"--frame-rate {frame_rate} must be a positive number of Hz.")
+) -> RecordingSource:
+    if not 0 < frame_rate <= MAX_FRAME_RATE:
+        raise UsageError(
+            f"--frame-rate {frame_rate} must be above 0, and {MAX_FRAME_RATE:,} at most."
+        )
     if units and units not in UNITS:
         raise UsageError(unknown("units", units, UNITS))
-    if bool(test_stimulus) != bool(test_response):
+    if (test_stimulus is None) != (test_response is None):
         raise UsageError("--test-stimulus and --test-response go together.")
-    movie, spikes = arrange(open_array(stimulus), open_array(response), cell_axis)
+    movie, spikes = arrange(
+        open_array(stimulus, "stimulus"), open_array(response, "response"), cell_axis
+    )
     check_size((movie.size("h"), movie.size("w")), spikes.size("c"))
     training = _trials(movie, spikes)
     whole = _all_whole(training, spikes.size("c"))
-    material = Material(training, frame_rate, units or ("counts" if whole else "rates"))
-    if test_stimulus and test_response:
+    source = RecordingSource(training, frame_rate, units or ("counts" if whole else "rates"))
+    if test_stimulus is not None and test_response is not None:
         clip, answers = arrange(
-            open_array(test_stimulus), open_array(test_response), cell_axis, spikes.size("c")
+            open_array(test_stimulus, "test_stimulus"),
+            open_array(test_response, "test_response"),
+            cell_axis,
+            spikes.size("c"),
         )
         check_same_frames(movie, clip)
-        material.test = _trials(clip, answers)
+        source.test = _trials(clip, answers)
         if answers.size("n") > clip.size("n"):
-            times = slice(0, material.test[0].length)
-            add_repeats(
-                material, (answers.read(repeat, times) for repeat in range(answers.size("n")))
-            )
-        _all_whole(material.test, spikes.size("c"))
-    return material
+            times = slice(0, source.test[0].length)
+            source.add_repeats(answers.read(repeat, times) for repeat in range(answers.size("n")))
+        _all_whole(source.test, spikes.size("c"))
+    return source
 
 
 def check_same_frames(movie: Arranged, clip: Arranged) -> None:
@@ -91,27 +129,6 @@ def check_same_frames(movie: Arranged, clip: Arranged) -> None:
             f"{movie.array.name} has {movie.size('h')}x{movie.size('w')} {movie.array.dtype}. "
             "They must match."
         )
-
-
-def add_repeats(material: Material, repeats: Iterable[np.ndarray]) -> None:
-    """The test clip's response is the mean of its repeats."""
-    material.repeats = np.stack(list(repeats), dtype=np.float32, casting="unsafe")
-    material.test[0].responses = material.repeats.mean(axis=0).__getitem__
-
-
-def fingerprints(**sources: Source | None) -> dict[str, Any]:
-    """Sources by their content, so that a changed file counts as another setting."""
-    known: dict[Path, Any] = {}
-    described = {}
-    for name, source in sources.items():
-        if source:
-            path, key = split_key(source)
-            if path not in known:
-                known[path] = checksum(path)
-            described[name] = f"{known[path][0]} bytes, CRC {known[path][1]:08x}" + (
-                f", {key}" if key else ""
-            )
-    return described
 
 
 def _trials(movie: Arranged, spikes: Arranged) -> list[Trial]:

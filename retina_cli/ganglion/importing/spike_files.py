@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from retina_cli.core.errors import RetinaError, UsageError, reading, require_extra, unknown
-from retina_cli.core.reading.arrays import open_array, split_key
+from retina_cli.core.reading.arrays import ArraySource, name_of, open_array, split_key
 from retina_cli.core.reading.spreadsheets import Sheet, read_sheet
 
 SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6}
@@ -56,17 +56,20 @@ class Clock:
         return times.astype(np.float64) / self.sample_rate
 
 
-def read_spikes(source: Path, clock: Clock, all_units: bool = False) -> Spikes:
+def read_spikes(spikes: ArraySource, clock: Clock, all_units: bool = False) -> Spikes:
     """Each cell's sorted spike times, in seconds."""
+    source = Path(name_of(spikes, "the array of spikes"))
     suffix = split_key(source)[0].suffix.lower()
     if source.is_dir():
         return _phy(source, clock, all_units)
+    if all_units:
+        raise UsageError(f"--all-units is for a Phy folder, and every unit of {source} is kept.")
     if suffix == ".nwb":
         return _nwb(source, clock)
     if suffix in SHEETS:
         sheet = read_sheet(source, {"cell": CELL_HEADERS, "time": ANY_TIME_HEADER}, TIME_HEADERS)
         return _by_cell(np.array(sheet.texts("cell")), _sheet_seconds(sheet, clock))
-    table = open_array(source)[:]
+    table = open_array(spikes, str(source))[:]
     if table.ndim == 1:
         return _by_cell(np.zeros(len(table), int), clock.seconds(table, source))
     if (
@@ -79,13 +82,13 @@ def read_spikes(source: Path, clock: Clock, all_units: bool = False) -> Spikes:
     return _by_cell(table[:, 0].astype(np.int64), clock.seconds(table[:, 1], source))
 
 
-def read_frame_times(source: Path, clock: Clock) -> np.ndarray:
+def read_frame_times(times: ArraySource, clock: Clock) -> np.ndarray:
     """When each frame came on, in seconds. FILE.nwb:NAME takes the times of that stimulus."""
-    path, key = split_key(source)
+    path, key = split_key(source := name_of(times, "the array of frame times"))
     if path.suffix.lower() in SHEETS:
         return _sheet_seconds(read_sheet(path, {"time": ANY_TIME_HEADER}, TIME_HEADERS), clock)
     if path.suffix.lower() != ".nwb":
-        return clock.seconds(open_array(source)[:], source)
+        return clock.seconds(open_array(times, source)[:], source)
     require_extra("nwb", "pynwb")
     from pynwb import NWBHDF5IO
 
@@ -97,9 +100,9 @@ def read_frame_times(source: Path, clock: Clock) -> np.ndarray:
         return clock.seconds(np.asarray(stimuli[name].get_timestamps()), source, "s")
 
 
-def phy_sample_rate(folder: Path) -> float | None:
+def phy_sample_rate(spikes: ArraySource) -> float | None:
     """From params.py, which is read as text and never run."""
-    if not (params := folder / "params.py").is_file():
+    if not (isinstance(spikes, str | Path) and (params := Path(spikes, "params.py")).is_file()):
         return None
     found = re.search(rb"sample_rate\s*=\s*(\d[\d_]*\.?\d*(?:[eE]\+?\d+)?)", params.read_bytes())
     return float(found[1]) if found else None

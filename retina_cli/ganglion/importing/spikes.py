@@ -7,16 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from retina_cli.core.errors import RetinaError, UsageError
-from retina_cli.core.reading.arrays import open_array
-from retina_cli.ganglion.data.recordings import Material, Trial, write_recording
+from retina_cli.core.errors import RetinaError, UsageError, system_failures
+from retina_cli.core.reading.arrays import ArraySource, files_among, name_of, open_array
+from retina_cli.core.settings import Settings
+from retina_cli.ganglion.data.writing import RecordingSource, Trial, write_recording
 from retina_cli.ganglion.importing.axes import Arranged, movie_readings
-from retina_cli.ganglion.importing.binned import (
-    Source,
-    add_repeats,
-    check_same_frames,
-    fingerprints,
-)
+from retina_cli.ganglion.importing.binned import check_same_frames
+from retina_cli.ganglion.importing.sources import describe_sources
 from retina_cli.ganglion.importing.spike_files import (
     Clock,
     Spikes,
@@ -31,13 +28,21 @@ PLAUSIBLE_RATES = (0.5, 2000)
 FEWEST_FRAMES_COVERED = 0.02
 
 
+class SpikeSettings(Settings):
+    stimulus: str
+    test_stimulus: str | None = None
+    times: str
+    """A digest of the cells' names, their spike times and the frame times, all in seconds."""
+
+
+@system_failures()
 def import_spikes(
-    output: Source,
-    stimulus: Source,
-    spikes: Source,
-    frame_times: Source,
-    test_stimulus: Source | None = None,
-    test_frame_times: Source | None = None,
+    output: Path | str,
+    stimulus: ArraySource,
+    spikes: ArraySource,
+    frame_times: ArraySource,
+    test_stimulus: ArraySource | None = None,
+    test_frame_times: ArraySource | None = None,
     *,
     spike_unit: str | None = None,
     frame_unit: str | None = None,
@@ -48,34 +53,64 @@ def import_spikes(
     allow_outside: bool = False,
     force: bool = False,
 ) -> Path:
-    """Count each cell's spikes in each frame. `clock_offset` seconds are added to spike times."""
-    if bool(test_stimulus) != bool(test_frame_times):
+    """Make a recording by counting each cell's spikes in each frame of a movie.
+
+    Each source is an array, a file, or "FILE:KEY" for one array of a file that holds several.
+
+    Arguments:
+        output: The store to write.
+        stimulus: The movie, (T, H, W) or (trials, T, H, W).
+        spikes: Rows of cell and time, a CSV or NWB file, or a Phy folder.
+        frame_times: When each frame came on.
+        test_stimulus: A clip to score on. Without one, a tenth of the movie is held out.
+        test_frame_times: When its frames came on, as (repeats, T).
+        spike_unit, frame_unit: "s", "ms", "us" or "samples", unless the source says.
+        sample_rate: In Hz, for times in samples.
+        clock_offset: Seconds to add to the spike times.
+        frame_rate: What the frame times should come to, as a check on their unit.
+        all_units: Keep the units of a Phy folder that are not labelled good.
+        allow_outside: Accept that most spikes fall outside the movie.
+        force: Replace a store that was made from other sources.
+
+    Example:
+        >>> from retina_cli import Recording
+        >>> spikes = np.array([[7, 0.01], [7, 0.02], [7, 0.25], [7, 0.95]])
+        >>> path = import_spikes(
+        ...     "sorted.zarr", np.zeros((10, 4, 4)), spikes, np.arange(10) / 10,
+        ...     spike_unit="s", frame_unit="s",
+        ... )
+        >>> Recording(path).responses[:4, 0]
+        array([2., 0., 1., 0.], dtype=float32)
+    """
+    if not np.isfinite([clock_offset, sample_rate or 0, frame_rate or 0]).all():
+        raise UsageError("--clock-offset, --sample-rate and --frame-rate must be finite.")
+    if (test_stimulus is None) != (test_frame_times is None):
         raise UsageError("--test-stimulus and --test-frame-times go together.")
-    sample_rate = sample_rate or phy_sample_rate(Path(spikes))
-    trains = read_spikes(Path(spikes), Clock("--spike-unit", spike_unit, sample_rate), all_units)
+    sample_rate = sample_rate or phy_sample_rate(spikes)
+    trains = read_spikes(spikes, Clock("--spike-unit", spike_unit, sample_rate), all_units)
     trains = {name: train + clock_offset for name, train in trains.items()}
     frame_clock = Clock("--frame-unit", frame_unit, sample_rate)
     movie, onsets = _timed_movie(stimulus, frame_times, frame_clock, repeated=False)
-    period = _period(onsets, frame_times, frame_rate)
-    material = Material([], 1 / period, "counts", cells=list(trains))
+    period = _period(onsets, name_of(frame_times, "frame_times"), frame_rate)
+    recording = RecordingSource([], 1 / period, "counts", cells=list(trains))
     for trial, times in enumerate(onsets):
         pauses = np.flatnonzero(np.diff(times) > PAUSE * period) + 1
         for start, stop in pairwise([0, *pauses.tolist(), len(times)]):
             frames = partial(_shifted, movie, trial, start)
-            material.training.append(
+            recording.training.append(
                 Trial(
                     stop - start, frames, partial(_count, trains, _edges(times[start:stop], period))
                 )
             )
     shown = list(onsets)
-    if test_stimulus and test_frame_times:
+    if test_stimulus is not None and test_frame_times is not None:
         clip, repeats = _timed_movie(test_stimulus, test_frame_times, frame_clock, repeated=True)
         check_same_frames(movie, clip)
-        _period(repeats, test_frame_times, 1 / period)
+        _period(repeats, name_of(test_frame_times, "test_frame_times"), 1 / period)
         counts = [_count(trains, _edges(times, period), slice(0, len(times))) for times in repeats]
-        material.test = [Trial(repeats.shape[1], partial(clip.read, 0), counts[0].__getitem__)]
+        recording.test = [Trial(repeats.shape[1], partial(clip.read, 0), counts[0].__getitem__)]
         if len(counts) > 1:
-            add_repeats(material, counts)
+            recording.add_repeats(counts)
         shown += list(repeats)
     everything = np.sort(np.concatenate(shown))
     if (np.diff(everything) < period / 100).any():
@@ -89,17 +124,17 @@ def import_spikes(
             [repr(list(trains)).encode(), *(part.tobytes() for part in (*trains.values(), *shown))]
         )
     )
-    settings = fingerprints(stimulus=stimulus, test_stimulus=test_stimulus)
-    return write_recording(
-        output, settings | {"times": content.hexdigest()[:16]}, lambda: material, force
-    )
+    movies = describe_sources(stimulus=stimulus, test_stimulus=test_stimulus)
+    settings = SpikeSettings(times=content.hexdigest()[:16], **movies)
+    inputs = files_among(stimulus, spikes, frame_times, test_stimulus, test_frame_times)
+    return write_recording(output, settings, lambda: recording, force, inputs)
 
 
 def _timed_movie(
-    stimulus: Source, source: Source, clock: Clock, repeated: bool
+    stimulus: ArraySource, source: ArraySource, clock: Clock, repeated: bool
 ) -> tuple[Arranged, np.ndarray]:
     """The movie, and its onsets as (trials or repeats, T). A closing time after each is dropped."""
-    times, movie = np.squeeze(read_frame_times(Path(source), clock)), open_array(stimulus)
+    times, movie = np.squeeze(read_frame_times(source, clock)), open_array(stimulus, "stimulus")
     for reading in movie_readings(movie):
         for length in (reading.size("t"), reading.size("t") + 1):
             rows, rest = divmod(times.size, length)
@@ -107,12 +142,12 @@ def _timed_movie(
             if fits and not rest and times.shape in ((times.size,), (rows, length)):
                 return reading, times.reshape(rows, length)[:, : reading.size("t")]
     raise RetinaError(
-        f"{source} holds {times.size:,} times, and {movie.name} has shape {movie.shape}. "
-        "Give one time for each frame shown."
+        f"{name_of(source, 'frame_times')} holds {times.size:,} times, and {movie.name} has "
+        f"shape {movie.shape}. Give one time for each frame shown."
     )
 
 
-def _period(onsets: np.ndarray, source: Source, frame_rate: float | None) -> float:
+def _period(onsets: np.ndarray, source: str, frame_rate: float | None) -> float:
     gaps = np.diff(onsets)
     if not gaps.size or (gaps <= 0).any():
         raise RetinaError(f"The frame times in {source} must rise from each frame to the next.")

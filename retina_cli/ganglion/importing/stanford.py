@@ -1,10 +1,8 @@
 """The Stanford recordings (Maheswaranathan et al. 2023, doi:10.25740/rk663dm5577)."""
 
 import shutil
-import tempfile
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -12,10 +10,12 @@ import numpy as np
 
 from retina_cli.core.errors import RetinaError, UsageError, reading, unknown
 from retina_cli.core.resources import require_disk
-from retina_cli.core.storage.cache import cache_folder
+from retina_cli.core.settings import Settings
+from retina_cli.core.storage.cache import temporary_file
 from retina_cli.core.storage.downloads import download
-from retina_cli.ganglion.data.recordings import Material, write_recording
-from retina_cli.ganglion.importing.binned import fingerprints, read_material
+from retina_cli.ganglion.data.writing import RecordingSource, write_recording
+from retina_cli.ganglion.importing.binned import read_binned
+from retina_cli.ganglion.importing.sources import describe_sources
 
 ARCHIVE = "neural_code_data.zip"
 SOURCES = (
@@ -26,6 +26,14 @@ SESSIONS = {"rgc9": "15-10-07", "rgc14": "15-11-21a", "rgc27": "15-11-21b"}
 STIMULI = ("naturalscene", "whitenoise")
 KEYS = ("firing_rate_10ms", "firing_rate_5ms", "firing_rate_20ms", "binned")
 FRAME_RATE = 100.0
+
+
+class StanfordSettings(Settings):
+    recording: str
+    stimulus: str
+    key: str
+    source: str | None = None
+    """The content of the user's own copy, if it came from one."""
 
 
 def download_recording(
@@ -45,52 +53,38 @@ def download_recording(
         if value not in known:
             raise UsageError(unknown(what, value, known))
     member = f"{SESSIONS[name]}/{stimulus}.h5"
-    settings = {"recording": name, "stimulus": stimulus, "key": key}
     if source and source.is_dir():
         found = [*source.rglob(member), *source.glob(f"{stimulus}.h5"), *source.glob(ARCHIVE)]
         if not found:
             raise RetinaError(f"{source} holds neither {member} nor {ARCHIVE}.")
         source = found[0]
-    if source and source.suffix.lower() != ".zip":
-        settings |= fingerprints(source=source)
+    copy = describe_sources(source=source)
+    settings = StanfordSettings(recording=name, stimulus=stimulus, key=key, **copy)
 
-    def gather() -> Material:
+    def gather() -> RecordingSource:
         if source and source.suffix.lower() != ".zip":
-            return _material(source, key)
-        # The open file outlives its name.
-        with _unpacked(source or _downloaded(), member) as file:
-            return _material(file, key)
+            return _read_session(source, key)
+        read = partial(_read_archive, member=member, key=key)
+        return read(source) if source else download(ARCHIVE, SOURCES, read)
 
-    return write_recording(output, settings, gather, force)
-
-
-def _downloaded() -> Path:
-    archive = download(ARCHIVE, SOURCES)
-    if not zipfile.is_zipfile(archive):
-        archive.unlink()
-        raise RetinaError(f"What the server sent as {ARCHIVE} is no zip file. Repeat the command.")
-    return archive
+    return write_recording(output, settings, gather, force, [source] if source else [])
 
 
-@contextmanager
-def _unpacked(archive: Path, member: str) -> Iterator[Path]:
+def _read_archive(archive: Path, member: str, key: str) -> RecordingSource:
     """No checksum is published, so the zip's own CRC is the check."""
-    with tempfile.NamedTemporaryFile(dir=cache_folder("unpacked"), suffix=".h5") as copy:
+    with temporary_file(".h5") as copy:
         with reading(archive, "a whole zip file"), zipfile.ZipFile(archive) as contents:
-            entry = next(
-                (item for item in contents.infolist() if item.filename.endswith(member)), None
-            )
-            if entry is None:
+            entries = [item for item in contents.infolist() if item.filename.endswith(member)]
+            if not entries:
                 raise RetinaError(f"{archive} holds no {member}.")
-            require_disk(Path(copy.name), entry.file_size, "Point RETINA_CACHE at a larger disk.")
-            with contents.open(entry) as packed:
-                shutil.copyfileobj(packed, copy)
-        copy.flush()
-        yield Path(copy.name)
+            require_disk(copy, entries[0].file_size, "Point RETINA_CACHE at a larger disk.")
+            with contents.open(entries[0]) as packed, copy.open("wb") as file:
+                shutil.copyfileobj(packed, file)
+        return _read_session(copy, key)  # The open file outlives its name.
 
 
-def _material(path: Path, key: str) -> Material:
-    material = read_material(
+def _read_session(path: Path, key: str) -> RecordingSource:
+    session = read_binned(
         f"{path}:train/stimulus",
         f"{path}:train/response/{key}",
         FRAME_RATE,
@@ -107,13 +101,13 @@ def _material(path: Path, key: str) -> Material:
         elif cells and key == KEYS[0]:  # Repeats by cell have no key, and are taken to be this one.
             repeats = np.stack([group[name][:] for name in cells], axis=2)
         else:
-            return material
-    test = material.test[0]
+            return session
+    test = session.test[0]
     repeats = repeats[:, : test.length]
     if (
         repeats.shape[1:] != test.responses(slice(0, test.length)).shape
         or not np.isfinite(repeats).all()
     ):
         raise RetinaError(f"{path}: test/repeats does not match test/response, or holds NaN.")
-    material.repeats = repeats.astype(np.float32)
-    return material
+    session.repeats = repeats.astype(np.float32)
+    return session

@@ -1,7 +1,7 @@
 """Running a model over a movie of any length, in bounded memory."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -13,41 +13,45 @@ from retina_cli.ganglion.data.splits import Ranges
 from retina_cli.ganglion.models.base import CellModel
 
 PIXELS_PER_BATCH = 640_000
+# Below this many windows in a clip, the fast paths gain little.
+FEWEST_WINDOWS = 16
 
 
-def outputs(model: CellModel, movie: Any, first: int, scaled: bool = False) -> Iterator[Tensor]:
-    """Blocks (rows, cells) of the responses at frames `first` and later of a sliceable movie."""
-    history, device = model.history, model.pixel_shift.device
-    windows = max(1, PIXELS_PER_BATCH // (model.shape.height * model.shape.width))
-    stretch = min(model.stretch, max(16, windows)) if not model.needs_fields else model.stretch
-    for rows in spans(
-        len(movie) - first, stretch * max(1 + model.needs_fields, windows // stretch)
-    ):
-        frames = torch.from_numpy(movie[first + rows.start - history : first + rows.stop - 1]).to(
-            device
-        )
-        whole, rest = divmod(rows.stop - rows.start, stretch)
-        clips = (
-            [frames.unfold(0, history + stretch - 1, stretch).permute(0, 3, 1, 2)] if whole else []
-        )
-        clips += [frames[None, whole * stretch :]] if rest else []
+class Movie(Protocol):
+    """Frames (T, H, W) that are read a slice at a time."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: slice, /) -> np.ndarray: ...
+
+
+def outputs(model: CellModel, movie: Movie, first: int, in_units: bool = True) -> Iterator[Tensor]:
+    """Blocks (rows, cells) of the responses at frames `first` and later."""
+    history, device = model.history, model.readout().device
+    windows = max(1, PIXELS_PER_BATCH // (movie.shape[1] * movie.shape[2]))
+    if model.is_local:  # Its memory hardly grows with the frame, and each core needs a clip.
+        run, fewest_clips = model.windows_per_clip, 2
+    else:
+        run, fewest_clips = min(model.windows_per_clip, max(FEWEST_WINDOWS, windows)), 1
+    respond = model if in_units else model.output
+    for rows in spans(movie.shape[0] - first, run * max(fewest_clips, windows // run)):
+        frames = movie[first + rows.start - history : first + rows.stop - 1]
+        pixels = torch.from_numpy(frames).to(device)
+        whole, rest = divmod(rows.stop - rows.start, run)
+        clips = [pixels.unfold(0, history + run - 1, run).permute(0, 3, 1, 2)] if whole else []
+        clips += [pixels[None, whole * run :]] if rest else []
         with torch.no_grad():
-            block = torch.cat(
-                [(model.scaled if scaled else model)(clip).flatten(0, 1) for clip in clips]
-            )
+            block = torch.cat([respond(clip).flatten(0, 1) for clip in clips])
         yield block
 
 
 def over_ranges(
-    model: CellModel, recording: Recording, ranges: Ranges, skip: int, scaled: bool = False
+    model: CellModel, recording: Recording, ranges: Ranges, skip: int, in_units: bool = True
 ) -> Tensor:
     """Outputs for all but the first `skip` frames of each range."""
-    blocks = [
-        block
-        for start, stop in ranges
-        for block in outputs(model, recording.movie(start, stop), skip, scaled)
-    ]
-    return torch.cat(blocks)
+    movies = (recording.frames.part(start, stop) for start, stop in ranges)
+    return torch.cat([block for movie in movies for block in outputs(model, movie, skip, in_units)])
 
 
 def responses_over(recording: Recording, ranges: Ranges, skip: int) -> np.ndarray:

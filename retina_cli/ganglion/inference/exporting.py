@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from retina_cli.core.storage.runs import Run
 from retina_cli.core.training.onnx import Exportable
 from retina_cli.ganglion.inference.trained import TrainedModel
+from retina_cli.ganglion.runs import CellRun
 
 
 class OneWindow(nn.Module):
@@ -17,7 +17,7 @@ class OneWindow(nn.Module):
         return self.network(windows)[:, 0]
 
 
-def exportable(run: Run) -> Exportable:
+def exportable(run: CellRun) -> Exportable:
     model = TrainedModel(run)
     noise = torch.rand(
         5, model.history, *model.frame_shape, generator=torch.Generator().manual_seed(0)
@@ -27,7 +27,7 @@ def exportable(run: Run) -> Exportable:
     model.network.fast = False
     metadata = {
         "cells": model.cells,
-        "units": run.facts["units"],
+        "units": run.facts.units,
         "pixel_range": [model.black, model.white],
     }
     return Exportable(OneWindow(model.network), windows, expected, ("windows", "rates"), metadata)

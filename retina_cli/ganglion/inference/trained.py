@@ -2,60 +2,76 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
-from retina_cli.core.errors import RetinaError
-from retina_cli.core.reading.arrays import LazyArray
-from retina_cli.core.storage.runs import Run
+from retina_cli.core.errors import RetinaError, system_failures
+from retina_cli.core.reading.arrays import as_array, open_array
 from retina_cli.core.training.devices import choose_device, reuse_freed_memory
 from retina_cli.ganglion.data.recordings import Recording
-from retina_cli.ganglion.inference.batches import outputs
-from retina_cli.ganglion.models import MODELS, model_class
-from retina_cli.ganglion.models.base import CellModel, Shape
+from retina_cli.ganglion.inference.batches import Movie, outputs
+from retina_cli.ganglion.runs import CellRun
 
 FRAMES_TO_JUDGE_SCALE = 16
+# Rates that differ by less than this share count as one, as a monitor's 59.94 and 60 Hz do.
+RATE_TOLERANCE = 0.05
 
 
-def load_network(run: Run) -> CellModel:
-    if run.model not in MODELS:
-        raise RetinaError(f"{run.path} is a {run.model} run, which models no ganglion cells.")
-    kind = model_class(run.model)
-    with torch.random.fork_rng(devices=[]):
-        network = kind(Shape(**run.facts["shape"]), kind.Options(**run.settings["options"]))
-    run.restore(network)
-    return network.requires_grad_(False)
+def same_frame_rate(first: float, second: float) -> bool:
+    return abs(first / second - 1) < RATE_TOLERANCE
 
 
 class TrainedModel:
-    """The model of a run. `network` is its torch module."""
+    """The cell model of a run, which predicts that run's cells from any movie.
 
-    def __init__(self, run: Path | str | Run, device: str = "cpu") -> None:
-        self.run, self.device = Run.load(run), choose_device(device)
-        self.network = load_network(self.run).to(self.device)
-        self.history: int = self.network.history
-        self.cells: list[str] = self.run.facts["cells"]
-        self.frame_shape = (self.network.shape.height, self.network.shape.width)
-        self.black, self.white = self.network.pixel_range.tolist()
+    `cells` names the columns of its predictions, `history` is the number of frames that one
+    needs, and `network` is the torch module.
 
-    def predict(self, movie: Any) -> np.ndarray:
-        """A movie (T, H, W) to rates (T, cells). The first `history` rows are NaN."""
-        return np.concatenate(list(self.predict_blocks(LazyArray("The movie", np.asarray(movie)))))
+    Arguments:
+        run: The folder that `train` made.
+        device: "cpu", "cuda" or "auto".
 
-    def predict_blocks(self, movie: Any) -> Iterator[np.ndarray]:
+    Example:
+        >>> from retina_cli import Recording, synthesize, train
+        >>> recording = Recording(synthesize(cells=2, frames=500, height=8, width=8))
+        >>> model = TrainedModel(train("ln", data=recording, steps=5))
+        >>> model.predict(recording.frames[:100]).shape
+        (100, 2)
+    """
+
+    @system_failures()
+    def __init__(self, run: Path | str | CellRun, device: str = "cpu") -> None:
+        self.run, self.device = CellRun.load(run), choose_device(device)
+        self.network = self.run.network().to(self.device)
+        self.history, self.cells = self.network.history, self.run.facts.cells
+        self.frame_shape: tuple[int, int] = self.network.readout().session.frame_shape
+        self.black, self.white = self.network.readout().pixel_range.tolist()
+
+    @system_failures()
+    def predict(self, movie: ArrayLike | Path) -> np.ndarray:
+        """Rates (T, cells) in the recording's units. The first `history` rows are NaN.
+
+        Arguments:
+            movie: Frames (T, H, W), as an array, a file or "FILE:KEY".
+        """
+        frames = movie if isinstance(movie, str | Path) else as_array(movie, "The movie")
+        return np.concatenate(list(self.predict_blocks(open_array(frames, "The movie"))))
+
+    def predict_blocks(self, movie: Movie) -> Iterator[np.ndarray]:
         """`predict` a block of rows at a time, for a movie on disk."""
-        if tuple(movie.shape[1:]) != self.frame_shape or not len(movie):
+        if tuple(movie.shape[1:]) != self.frame_shape:
             height, width = self.frame_shape
             raise RetinaError(
                 f"The movie has shape {movie.shape}, and {self.run.path} needs (T, {height}, "
                 f"{width})."
             )
         reuse_freed_memory()
-        places = np.linspace(0, len(movie) - 1, min(len(movie), FRAMES_TO_JUDGE_SCALE)).astype(int)
+        length = movie.shape[0]
+        places = np.linspace(0, length - 1, min(length, FRAMES_TO_JUDGE_SCALE)).astype(int)
         factor = self.pixel_factor(np.concatenate([movie[at : at + 1] for at in places]))
-        yield np.full((min(self.history, len(movie)), len(self.cells)), np.nan, np.float32)
+        yield np.full((min(self.history, length), len(self.cells)), np.nan, np.float32)
         for block in outputs(self.network, _Rescaled(movie, factor), self.history):
             yield block.cpu().numpy()
 
@@ -70,27 +86,24 @@ class TrainedModel:
         return 1 / 255 if (self.black, self.white) == (0, 1) and frames.max() > 2 else 1.0
 
     def stream(self) -> "Stream":
+        """A function to call with one frame at a time, for a closed loop."""
         return Stream(self)
 
     def recording(self, path: Path | None = None) -> Recording:
         """The recording at `path`, which must be of the same cells, or else the one trained on."""
         if path is None:
-            # Where it was, where it was from the working folder, and beside a moved `runs` folder.
-            absolute, relative = map(Path, self.run.facts["data_paths"])
-            for place in (relative, self.run.path.resolve().parent.parent / relative, absolute):
-                if (store := Run.peek(place)) and store.identity == self.run.settings["data"]:
-                    return Recording(place)
+            if recording := self.run.find_recording():
+                return recording
             raise RetinaError(
-                f"{self.run.path} was trained on {relative}, which is gone or has changed. "
-                "Pass --data STORE."
+                f"{self.run.path} was trained on {self.run.facts.data_paths[1]}, which is gone or "
+                "has changed. Train it again, or pass --data STORE."
             )
-        recording = Recording(path)
-        same_rate = abs(recording.frame_rate / self.network.shape.frame_rate - 1) < 0.05
+        recording, trained_on = Recording(path), self.run.settings.data
         for what, same in (
             ("cells", recording.cells == self.cells),
             ("frame size", recording.frames.shape[1:] == self.frame_shape),
-            ("frame rate", same_rate),
-            ("units", recording.units == self.run.facts["units"]),
+            ("frame rate", same_frame_rate(recording.frame_rate, trained_on.frame_rate)),
+            ("units", recording.units == trained_on.units),
         ):
             if not same:
                 raise RetinaError(f"{self.run.path} and {path} do not match in their {what}.")
@@ -98,11 +111,8 @@ class TrainedModel:
 
 
 class _Rescaled:
-    def __init__(self, movie: Any, factor: float) -> None:
-        self.movie, self.factor = movie, factor
-
-    def __len__(self) -> int:
-        return len(self.movie)
+    def __init__(self, movie: Movie, factor: float) -> None:
+        self.movie, self.shape, self.factor = movie, movie.shape, factor
 
     def __getitem__(self, rows: slice) -> np.ndarray:
         return np.multiply(self.movie[rows], self.factor, dtype=np.float32)
@@ -125,8 +135,8 @@ class Stream:
         self.upcoming = np.full(len(self._model.cells), np.nan, np.float32)
 
     @torch.no_grad()
-    def __call__(self, frame: Any) -> np.ndarray:
-        frame, model = np.asarray(frame), self._model
+    def __call__(self, frame: ArrayLike) -> np.ndarray:
+        frame, model = as_array(frame, "The frame"), self._model
         if frame.shape != model.frame_shape or (
             frame.dtype.kind == "f" and not np.isfinite(frame).all()
         ):

@@ -5,7 +5,7 @@ filters again, which costs less than fetching a stored result would.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -27,10 +27,19 @@ from retina_cli.core.simd import (
     store,
     threaded,
 )
-from retina_cli.ganglion.models.subunit.grid import Grid
 
 Array = np.ndarray
 FRAMES_PER_VECTOR = LONG // NARROW
+
+
+class Grid(Protocol):
+    """Which pixels each subunit sees, and which cells read it. See the model's own `Grid`."""
+
+    kernel: int
+    cells: int
+    patches: Tensor
+    first_link: Tensor
+    cell: Tensor
 
 
 class Weights(NamedTuple):

@@ -11,8 +11,8 @@ MODELS = {
     "ln": "ln.LinearNonlinear",
     "convnet": "convnet.ConvNet",
     "lstm": "lstm.LSTM",
-    "ltc": "liquid.LTC",
-    "cfc": "liquid.CfC",
+    "ltc": "ltc.LTC",
+    "cfc": "cfc.CfC",
     "subunit": "subunit.model.Subunit",
 }
 

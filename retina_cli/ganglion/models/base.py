@@ -1,23 +1,25 @@
-"""What every ganglion-cell model has in common."""
+"""What every ganglion-cell model is: a core, a readout for each session, and a likelihood."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar, cast
 
-import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn import functional
 
 from retina_cli.core.errors import RetinaError
+from retina_cli.core.settings import Positive, Scalar, Settings
 from retina_cli.core.training.loop import Schedule
+from retina_cli.ganglion.kernels.ring import Ring
+from retina_cli.ganglion.models.likelihoods import LIKELIHOODS
+from retina_cli.ganglion.models.readout import Readout, Session
 
 if TYPE_CHECKING:
-    from retina_cli.ganglion.data.sta import Fields, Statistics
+    from retina_cli.ganglion.data.sta import RoughFields
 
 DEFAULT_HISTORY = 40
 # Appendix B of the paper.
-PAPER = {
+PAPER: dict[str, Scalar] = {
     "epochs": 50,
     "steps": None,
     "patience": 7,
@@ -29,166 +31,151 @@ PAPER = {
     "head_lr": 2e-3,
     "weight_decay": 0.0,
 }
+# In estimating a window's work, a cell counts as this many pixels, and a frame as at least 50x50.
+PIXELS_A_CELL, FEWEST_PIXELS = 50, 2500
+
+RunLength = Annotated[int, Field(ge=1, le=4096)]
+SessionReadout = TypeVar("SessionReadout", bound=Readout)
+
+
+class CellArchitecture(Settings):
+    """The numbers, besides the options, that give the weights their meaning. A run stores them,
+    so that changing a default or a rule in the code leaves it as it was."""
+
+    of_readouts: ClassVar[tuple[str, ...]] = ("sessions",)
+    """The fields that the core does not depend on."""
+
+    sessions: list[Session] = Field(min_length=1)
+
+    def on_core_of(self, parent: "CellArchitecture") -> Self:
+        """These readouts, for the core of `parent`."""
+        core = {name: value for name, value in parent if name not in self.of_readouts}
+        return self.model_copy(update=core)
+
+    def shared_frame_shape(self) -> tuple[int, int]:
+        """For a core that has weights for each place in the frame."""
+        if len(shapes := {session.frame_shape for session in self.sessions}) > 1:
+            raise RetinaError("This model needs frames of one size in all sessions.")
+        return shapes.pop()
 
 
 class CellOptions(Schedule):
+    """What a user may set. The defaults are the quick preset."""
+
     history: int = Field(DEFAULT_HISTORY, ge=1, le=1000)
+    """Frames in a window."""
     loss: Literal["mse", "mae", "poisson"] = "poisson"
-    head_lr: float | None = Field(None, gt=0)
+    head_lr: Positive | None = None
     """The learning rate outside the core. By default it is `lr`."""
     standardise: bool = True
     """Give pixels zero mean and unit variance, rather than the range [0, 1]."""
-    run: int = Field(16, ge=1, le=4096)
+    run: RunLength = 16
     """Neighbouring windows in each clip of a batch."""
-    train_minutes: float | None = Field(None, gt=0)
+    train_minutes: Positive | None = None
     """Train on only this much of the recording."""
 
+    def architecture(self, sessions: list[Session], seed: int) -> CellArchitecture:
+        """That of a new run."""
+        raise NotImplementedError
 
-@dataclass
-class Shape:
-    """What a model's size follows from, besides its options."""
-
-    height: int
-    width: int
-    cells: int
-    frame_rate: float
-    seed: int = 0
-    centres: list[list[int]] = field(default_factory=list)
-    sizes: list[float] = field(default_factory=list)
-    typical_size: float = 0.0
+    def filter_length(self, frame_rate: float) -> int:
+        """How many frames back the rough receptive fields of a local model should reach."""
+        return self.history
 
 
-class CellModel(nn.Module):
+class CellModel(nn.Module, ABC, Generic[SessionReadout]):
     """Clips (N, T, H, W) of raw pixels to rates (N, T - history + 1, cells) in recorded units.
 
-    Output j of a clip is the response that follows its frames [j, j + history).
+    Output j of a clip is the response that follows its frames [j, j + history). Methods take the
+    number of the session whose frames and cells are meant.
+
+    Arguments:
+        options: An instance of the model's `Options`.
+        architecture: An instance of its `Architecture`, which lists the sessions.
     """
 
     Options: ClassVar[type[CellOptions]]
-    """Its defaults are the quick preset."""
-    paper: ClassVar[dict[str, Any]] = {}
-    """What the paper preset changes."""
+    Architecture: ClassVar[type[CellArchitecture]]
+    paper: ClassVar[Mapping[str, Scalar] | None] = None
+    """The options that the paper preset changes, or None for a model that is not in the paper."""
+    inherited: ClassVar[tuple[str, ...]] = ("history", "standardise")
+    """Options that fix the core's shape, so `--from` copies them."""
     smallest_frame: ClassVar[int] = 1
-    needs_fields: ClassVar[bool] = False
-    """Whether the model is laid out around the cells' receptive fields."""
-    usual_work: ClassVar[float]
-    stretch: ClassVar[int] = 32
-    """Neighbouring windows in each clip, when predicting."""
-    core: nn.Module | None
-    """What all cells share, and what `train --from` keeps."""
+    is_local: ClassVar[bool] = False
+    """Whether each cell reads only near its receptive field, which must then be found first."""
+    quick_work: ClassVar[float]
+    """Windows times pixels that the quick preset may train on: a few minutes' worth."""
+    windows_per_clip: ClassVar[int] = 32
+    """When predicting."""
 
-    def __init__(self, shape: Shape, options: Any) -> None:
+    def __init__(self, options: CellOptions, architecture: CellArchitecture) -> None:
         super().__init__()
-        self.check_frames(shape)
-        self.shape, self.options, self.history = shape, options, options.history
+        self.options, self.architecture, self.history = options, architecture, options.history
         self.fast = True
         """False gives the same network in plain PyTorch operations."""
-        self.pixel_range = nn.Buffer(torch.tensor([0.0, 255.0]))
-        self.pixel_shift, self.pixel_scale = (
-            nn.Buffer(torch.zeros(())),
-            nn.Buffer(torch.full((), 255.0)),
-        )
-        self.rate_shift, self.rate_scale = (
-            nn.Buffer(torch.zeros(shape.cells)),
-            nn.Buffer(torch.ones(shape.cells)),
-        )
-        self.spikes = nn.Buffer(torch.ones(()))
-        """How many there are to train on, which sets the weight of a prior."""
+        for session in architecture.sessions:
+            self.check_frames(session)
+        self.likelihood = LIKELIHOODS[options.loss]
+        self.core = self.build_core()
+        self.readouts = nn.ModuleList(map(self.build_readout, architecture.sessions))
 
-    @classmethod
-    def check_frames(cls, shape: Shape) -> None:
-        if min(shape.height, shape.width) < cls.smallest_frame:
-            raise RetinaError(
-                "This model needs frames of at least "
-                f"{cls.smallest_frame}x{cls.smallest_frame}, and "
-                f"these are {shape.height}x{shape.width}. Use --model subunit or ln."
-            )
+    @abstractmethod
+    def build_core(self) -> nn.Module | None:
+        """What all cells and sessions share, and what `train --from` keeps."""
 
-    def scaled(self, clips: Tensor) -> Tensor:
-        """The network's output: rates less `rate_shift`, over `rate_scale`."""
-        raise NotImplementedError
+    @abstractmethod
+    def build_readout(self, session: Session) -> SessionReadout:
+        """The weights of one session's cells."""
 
-    def penalty(self) -> Tensor | float:
+    @abstractmethod
+    def output(self, clips: Tensor, session: int = 0) -> Tensor:
+        """The responses on the likelihood's scale, which `Readout.in_units` undoes."""
+
+    def penalty(self, session: int = 0) -> Tensor | float:
         return 0.0
 
-    @classmethod
-    def quick_windows(cls, shape: Shape) -> float:
-        """How many windows the quick preset may train on: a few minutes' worth."""
-        return cls.usual_work / (max(shape.height * shape.width, 2500) + 50 * shape.cells)
+    def start_from(self, fields: "RoughFields", clips: Tensor, session: int = 0) -> None:
+        """Set a local model's weights from rough receptive fields and some training clips."""
 
-    @staticmethod
-    def lags(shape: Shape, options: Any) -> int:
-        """How far back `start_from` wants the receptive fields to reach."""
-        return options.history
+    def readout(self, session: int = 0) -> SessionReadout:
+        return cast(SessionReadout, self.readouts[session])
 
-    def start_from(self, fields: "Fields", clips: Tensor) -> None:
-        """Set weights from rough receptive fields and a batch of training clips."""
+    def forward(self, clips: Tensor, session: int = 0) -> Tensor:
+        return self.readout(session).in_units(self.output(clips, session))
 
-    def forward(self, clips: Tensor) -> Tensor:
-        return self.in_units(self.scaled(clips))
-
-    def in_units(self, scaled: Tensor) -> Tensor:
-        return (scaled * self.rate_scale + self.rate_shift).relu()
-
-    def normalised(self, pixels: Tensor) -> Tensor:
-        return (pixels - self.pixel_shift).div_(self.pixel_scale)
+    def loss(self, output: Tensor, responses: Tensor, session: int = 0) -> Tensor:
+        readout = self.readout(session)
+        return self.likelihood.loss(output, readout.as_output(responses), readout.rate_scale)
 
     def takes_fast_path(self, clips: Tensor) -> bool:
         """The kernels run on the processor, and give no gradient for the movie."""
         return self.fast and clips.is_cpu and not clips.requires_grad
 
-    def fit_scalers(self, statistics: "Statistics") -> None:
-        self.pixel_range.copy_(torch.tensor([statistics.black, statistics.white]))
-        self.spikes.fill_(max(1.0, statistics.spikes))
-        standardise = self.options.standardise
-        self.pixel_shift.fill_(statistics.pixel_mean if standardise else statistics.black)
-        self.pixel_scale.fill_(
-            statistics.pixel_spread if standardise else statistics.white - statistics.black
-        )
-        scale = statistics.mean
-        if self.options.loss != "poisson":
-            self.rate_shift.copy_(torch.from_numpy(statistics.lowest))
-            scale = statistics.highest - statistics.lowest
-        # A cell that was silent in training is predicted to stay so.
-        self.rate_scale.copy_(torch.from_numpy(scale))
-
-    def loss(self, scaled: Tensor, responses: Tensor) -> Tensor:
-        targets = (responses - self.rate_shift) / self.rate_scale.where(self.rate_scale > 0, 1)
-        if self.options.loss != "poisson":
-            return getattr(functional, {"mse": "mse_loss", "mae": "l1_loss"}[self.options.loss])(
-                scaled, targets
-            )
-        # Weighting cells by their rates makes this the likelihood, per spike of the average cell.
-        weights = self.rate_scale / self.rate_scale.mean().clamp(min=1e-12)
-        return (weights * (scaled - targets * (scaled + 1e-6).log())).mean()
-
     def parameter_groups(self) -> list[dict[str, Any]]:
-        shared = set(self.core.parameters()) if self.core else set()
-        head = [weight for weight in self.parameters() if weight not in shared]
-        core = [weight for weight in self.parameters() if weight in shared]
-        return [{"params": core}, {"params": head, "lr": self.options.head_lr or self.options.lr}]
+        """For the optimiser: the core learns at `lr`, and the readouts at `head_lr`."""
+        core: Sequence[Tensor] = list(self.core.parameters()) if self.core else []
+        head_lr = self.options.head_lr or self.options.lr
+        return [{"params": core}, {"params": list(self.readouts.parameters()), "lr": head_lr}]
 
-    def streamer(self) -> Callable[[Tensor], Tensor]:
+    def streamer(self, session: int = 0) -> Callable[[Tensor], Tensor]:
         """A function from the next frame (H, W) to the rates (cells,) that follow it."""
-        recent = Ring(self.history, (self.shape.height, self.shape.width), self.pixel_shift.device)
-        return lambda frame: self(recent.push(frame)[None])[0, 0]
+        readout = self.readout(session)
+        recent = Ring(self.history, readout.session.frame_shape, readout.device)
+        return lambda frame: self(recent.push(frame)[None], session)[0, 0]
 
+    @classmethod
+    def check_frames(cls, session: Session) -> None:
+        if min(session.frame_shape) < (side := cls.smallest_frame):
+            raise RetinaError(
+                f"This model needs frames of at least {side}x{side}, and these are "
+                f"{session.height}x{session.width}. Use --model subunit or ln."
+            )
 
-class Ring:
-    """The last `length` rows pushed, oldest first. Each is written twice, so none ever moves."""
-
-    def __init__(self, length: int, row: tuple[int, ...], device: torch.device) -> None:
-        self._rows = torch.zeros(2, length, *row, device=device)
-        self._slots = self._rows.unbind(1)
-        self._views = [
-            self._rows.flatten(0, 1)[slot + 1 : slot + 1 + length] for slot in range(length)
-        ]
-        self._slot = -1
-
-    def push(self, row: Tensor) -> Tensor:
-        self._slot = (self._slot + 1) % len(self._slots)
-        self._slots[self._slot].copy_(row)
-        return self._views[self._slot]
+    @classmethod
+    def quick_windows(cls, session: Session) -> float:
+        """How many windows the quick preset may train on."""
+        pixels = max(session.height * session.width, FEWEST_PIXELS)
+        return cls.quick_work / (pixels + PIXELS_A_CELL * session.cells)
 
 
 def windows_of(frames: Tensor, length: int) -> Tensor:

@@ -1,16 +1,39 @@
-"""Deep Retina's convolutional network (Appendix C; Maheswaranathan et al. 2023)."""
+"""Deep Retina's convolutional network."""
 
 from typing import Any, ClassVar
 
-from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from retina_cli.ganglion.models.base import PAPER, CellModel, CellOptions, Shape, windows_of
+from retina_cli.core.settings import NotNegative, Positive
+from retina_cli.core.training.loop import Epochs
+from retina_cli.ganglion.models.base import (
+    PAPER,
+    CellArchitecture,
+    CellModel,
+    CellOptions,
+    RunLength,
+    windows_of,
+)
+from retina_cli.ganglion.models.readout import Readout, Session
 
-LAYERS = ((8, 15), (16, 11))
 # Below this many windows, transforming the filters costs more than it saves.
 FEWEST_FOR_TRANSFORMS = 8
+
+
+class ConvNetArchitecture(CellArchitecture):
+    layers: tuple[tuple[int, int], tuple[int, int]] = ((8, 15), (16, 11))
+    """The channels and the kernel size of each convolution."""
+
+
+class ConvNetOptions(CellOptions):
+    epochs: Epochs = 6
+    lr: Positive = 2e-3
+    weight_decay: NotNegative = 0.3
+    run: RunLength = 32
+
+    def architecture(self, sessions: list[Session], seed: int) -> ConvNetArchitecture:
+        return ConvNetArchitecture(sessions=sessions)
 
 
 def _norm(units: int) -> nn.BatchNorm1d:
@@ -36,42 +59,55 @@ class Layer(nn.Module):
         return self.norm(maps.view(1, -1, maps.shape[3])).relu_().view(maps.shape)
 
 
-class ConvNet(CellModel):
-    class Options(CellOptions):
-        epochs: int | None = 6
-        lr: float = Field(2e-3, gt=0)
-        weight_decay: float = Field(0.3, ge=0)
-        run: int = Field(32, ge=1, le=4096)
+class DenseReadout(Readout):
+    def __init__(self, session: Session, units: int) -> None:
+        super().__init__(session)
+        self.dense, self.norm = nn.Linear(units, session.cells), _norm(session.cells)
 
+
+class ConvNet(CellModel[DenseReadout]):
+    """Two large convolutions over a window's frames, a dense layer to the cells, and softplus.
+
+    References:
+        Maheswaranathan et al. (2023), "Interpreting the retinal neural code for natural scenes:
+        From computations to neurons".
+        Dobek et al. (2025), "Modeling Retinal Ganglion Cells with Neural Differential Equations",
+        Appendix C.
+    """
+
+    Options, Architecture = ConvNetOptions, ConvNetArchitecture
     paper: ClassVar = PAPER
     smallest_frame = 25
-    usual_work = 3e9
-    stretch = 64
+    quick_work = 3e9
+    windows_per_clip = 64
+    architecture: ConvNetArchitecture
     core: nn.ModuleList
 
-    def __init__(self, shape: Shape, options: Any) -> None:
-        super().__init__(shape, options)
-        self.core = nn.ModuleList()
-        inputs, height, width = self.history, shape.height, shape.width
-        for channels, kernel in LAYERS:
+    def build_core(self) -> nn.ModuleList:
+        core = nn.ModuleList()
+        inputs, (height, width) = self.history, self.architecture.shared_frame_shape()
+        for channels, kernel in self.architecture.layers:
             height, width = height - kernel + 1, width - kernel + 1
-            self.core.append(Layer(inputs, channels, kernel, height, width))
+            core.append(Layer(inputs, channels, kernel, height, width))
             inputs = channels
-        self.readout = nn.Linear(inputs * height * width, shape.cells)
-        self.norm = _norm(shape.cells)
+        self.units = inputs * height * width
+        return core
 
-    def scaled(self, clips: Tensor) -> Tensor:
+    def build_readout(self, session: Session) -> DenseReadout:
+        return DenseReadout(session, self.units)
+
+    def output(self, clips: Tensor, session: int = 0) -> Tensor:
         first: Any = self.core[0]
         second: Any = self.core[1]
-        frames = self.normalised(clips)
-        count = clips.shape[1] - self.history + 1
+        readout = self.readout(session)
+        frames, count = readout.normalised(clips), clips.shape[1] - self.history + 1
         if self.takes_fast_path(clips) and count >= FEWEST_FOR_TRANSFORMS:
             from retina_cli.ganglion.kernels import spectral
 
             maps = first.finish(spectral.convolve_windows(frames, first.convolution.weight))
             maps = second.finish(spectral.convolve(maps, second.convolution.weight))
-            drive = (self.readout.weight @ maps.flatten(0, 2)).T + self.readout.bias
+            drive = (readout.dense.weight @ maps.flatten(0, 2)).T + readout.dense.bias
         else:
             maps = second(first(windows_of(frames, self.history)))
-            drive = self.readout(maps.permute(0, 2, 3, 1).flatten(1))
-        return functional.softplus(self.norm(drive)).view(-1, count, self.shape.cells)
+            drive = readout.dense(maps.permute(0, 2, 3, 1).flatten(1))
+        return functional.softplus(readout.norm(drive)).view(-1, count, readout.session.cells)

@@ -1,94 +1,135 @@
 """The linear-nonlinear Poisson model, the field's baseline."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from retina_cli.ganglion.models.base import CellModel, CellOptions, Shape
+from retina_cli.core.settings import NotNegative, Positive
+from retina_cli.core.training.loop import BatchSize, Epochs, Steps
+from retina_cli.ganglion.models.base import CellArchitecture, CellModel, CellOptions, RunLength
+from retina_cli.ganglion.models.readout import Readout, Session
 
 if TYPE_CHECKING:
-    from retina_cli.ganglion.data.sta import Fields
+    from retina_cli.ganglion.data.sta import RoughFields
 
-KNOTS, KNOT_SPACING = 17, 0.5
-# Bends are far larger than a filter's weights, so they take larger steps.
-BEND_SPEED = 5
+# The exponential link is capped at e to this power, which keeps a wild step finite.
+HIGHEST_LOG_RATE = 20
+# The standard deviation of a cell's drive when training starts, at most.
+FIRST_SPREAD = 0.5
 
 
-class LinearNonlinear(CellModel):
-    """Each cell has a space-time filter of low rank near its centre, and a link."""
+class LNArchitecture(CellArchitecture):
+    knots: int = Field(17, ge=2)
+    """The fitted link bends at this many values of the drive, which are centred on zero."""
+    knot_spacing: Positive = 0.5
+    bend_gain: Positive = 5.0
+    """Bends are far larger than a filter's weights. Storing them smaller speeds their learning."""
 
-    class Options(CellOptions):
-        epochs: int | None = 30
-        steps: int | None = 1400
-        batch_size: int = Field(1024, ge=2, le=1 << 16)
-        run: int = Field(128, ge=1, le=4096)
-        lr: float = Field(4e-3, gt=0)
-        rank: int = Field(2, ge=1, le=16)
-        link: Literal["fitted", "exp"] = "fitted"
-        """`fitted` is a softplus times a piecewise exponential that each cell learns."""
-        ridge: float = Field(300.0, ge=0)
-        """The precision of a Gaussian prior on each weight of the space-time filter."""
-        reach: float = Field(3.2, gt=0)
-        """The spatial filter's radius, in units of the receptive field's size."""
 
-    needs_fields = True
-    usual_work = 6e9
-    stretch = 256
+class LNOptions(CellOptions):
+    epochs: Epochs = 30
+    steps: Steps = 1400
+    batch_size: BatchSize = 1024
+    run: RunLength = 128
+    lr: Positive = 4e-3
+    rank: int = Field(2, ge=1, le=16)
+    """How many products of a map and a time course make up a cell's filter."""
+    link: Literal["fitted", "exp"] = "fitted"
+    """`fitted` is a softplus times a piecewise exponential that each cell learns."""
+    ridge: NotNegative = 300.0
+    """The precision of a Gaussian prior on each weight of the space-time filter."""
+    reach: Positive = 3.2
+    """The spatial filter's radius, in units of the receptive field's size."""
 
-    def __init__(self, shape: Shape, options: Any) -> None:
-        super().__init__(shape, options)
-        self.core = None
-        centres, sizes = torch.tensor(shape.centres), torch.tensor(shape.sizes)
-        pixels = torch.cartesian_prod(torch.arange(shape.height), torch.arange(shape.width))
+    def architecture(self, sessions: list[Session], seed: int) -> LNArchitecture:
+        return LNArchitecture(sessions=sessions)
+
+
+class Filters(Readout):
+    """Each cell's space-time filter, and the bends of its link."""
+
+    def __init__(self, session: Session, options: LNOptions, knots: int) -> None:
+        super().__init__(session)
+        centres, sizes = torch.tensor(session.centres), torch.tensor(session.sizes)
+        pixels = torch.cartesian_prod(torch.arange(session.height), torch.arange(session.width))
         near = torch.cdist(centres.float(), pixels.float()) <= options.reach * sizes[:, None]
         self.near = nn.Buffer(near.nonzero().T.contiguous(), persistent=False)
         """The cell and the pixel of each spatial weight."""
         self.spatial = nn.Parameter(torch.zeros(self.near.shape[1], options.rank))
-        self.temporal = nn.Parameter(torch.zeros(shape.cells, options.rank, self.history))
-        self.bias = nn.Parameter(torch.zeros(shape.cells))
-        self.bends = nn.Parameter(torch.zeros(KNOTS, shape.cells), options.link == "fitted")
+        self.temporal = nn.Parameter(torch.zeros(session.cells, options.rank, options.history))
+        self.bias = nn.Parameter(torch.zeros(session.cells))
+        self.bends = nn.Parameter(torch.zeros(knots, session.cells), options.link == "fitted")
 
-    def _maps(self) -> Tensor:
+    def maps(self) -> Tensor:
         """(cells, rank, pixels)."""
-        pixels = self.shape.height * self.shape.width
-        dark = self.spatial.new_zeros(self.shape.cells, pixels, self.options.rank)
+        cells, rank, _ = self.temporal.shape
+        dark = self.spatial.new_zeros(cells, self.session.height * self.session.width, rank)
         return dark.index_put(tuple(self.near), self.spatial).mT
 
-    def _drive(self, clips: Tensor) -> Tensor:
-        traces = self.normalised(clips.flatten(2)) @ self._maps().flatten(0, 1).T
+    def drive(self, clips: Tensor) -> Tensor:
+        """(N, windows, cells): the filtered movie."""
+        traces = self.normalised(clips.flatten(2)) @ self.maps().flatten(0, 1).T
         # As an image one pixel high with channels last, which PyTorch convolves far faster.
         image, taps = traces[:, None].permute(0, 3, 1, 2), self.temporal.flatten(0, 1)
         parts = functional.conv2d(image, taps[:, None, None], groups=len(taps))[:, :, 0].mT
-        return parts.unflatten(2, (-1, self.options.rank)).sum(dim=3) + self.bias
+        return parts.unflatten(2, self.temporal.shape[:2]).sum(dim=3) + self.bias
 
-    def scaled(self, clips: Tensor) -> Tensor:
-        drive = self._drive(clips)
+
+class LinearNonlinear(CellModel[Filters]):
+    """Each cell has a space-time filter of low rank near its centre, and a link to its rate.
+
+    Cells share nothing, so there is no core.
+
+    References:
+        Chichilnisky (2001), "A simple white noise analysis of neuronal light responses".
+    """
+
+    Options, Architecture = LNOptions, LNArchitecture
+    is_local = True
+    quick_work = 6e9
+    windows_per_clip = 256
+    options: LNOptions
+    architecture: LNArchitecture
+
+    def build_core(self) -> None:
+        return None
+
+    def build_readout(self, session: Session) -> Filters:
+        return Filters(session, self.options, self.architecture.knots)
+
+    def output(self, clips: Tensor, session: int = 0) -> Tensor:
+        filters, link = self.readout(session), self.architecture
+        drive = filters.drive(clips)
         if self.options.link == "exp":
-            return drive.clamp(max=20).exp()
-        place = (drive / KNOT_SPACING + KNOTS // 2).clamp(0.0, KNOTS - 1.001).flatten(0, 1)
-        knot, heights = place.nan_to_num().long(), self.bends * BEND_SPEED
+            return drive.clamp(max=HIGHEST_LOG_RATE).exp()
+        place = drive / link.knot_spacing + link.knots // 2
+        place = place.clamp(0.0, link.knots - 1.001).flatten(0, 1)
+        knot, heights = place.nan_to_num().long(), filters.bends * link.bend_gain
         bend = heights.gather(0, knot).lerp(heights.gather(0, knot + 1), place - knot)
+        # Before it bends, the link gives about the mean rate for a drive of `FIRST_SPREAD`.
         return 4 * functional.softplus(2 * drive - 2) * bend.view_as(drive).exp()
 
-    def penalty(self) -> Tensor:
-        maps = self._maps()
-        squares = (maps @ maps.mT) * (self.temporal @ self.temporal.mT)
-        return self.options.ridge / 2 * squares.sum() / self.spikes
+    def penalty(self, session: int = 0) -> Tensor:
+        filters = self.readout(session)
+        maps = filters.maps()
+        squares = (maps @ maps.mT) * (filters.temporal @ filters.temporal.mT)
+        return self.options.ridge / 2 * squares.sum() / filters.spike_count
 
     @torch.no_grad()
-    def start_from(self, fields: "Fields", clips: Tensor) -> None:
-        self.spatial[:, 0] = (
-            torch.from_numpy(fields.maps).to(clips.device).flatten(1)[*self.near] / 2
-        )
-        # Later parts start dark, each with the derivative of the time course before it.
+    def start_from(self, fields: "RoughFields", clips: Tensor, session: int = 0) -> None:
+        filters = self.readout(session)
+        maps = torch.from_numpy(fields.maps).to(clips.device).flatten(1)
+        filters.spatial[:, 0] = FIRST_SPREAD * maps[*filters.near]
+        # Later parts start dark and weaker, each with the derivative of the time course before it.
         course = torch.from_numpy(fields.courses)
         for part in range(self.options.rank):
-            self.temporal[:, part] = functional.normalize(course, dim=1) / (1 + 3 * part)
+            filters.temporal[:, part] = functional.normalize(course, dim=1) / (1 + 3 * part)
             course = course.diff(dim=1, prepend=course[:, :1] * 0)
         # A natural movie drives a filter far harder than noise does.
-        shrink = (2 * self._drive(clips).flatten(0, 1).std(dim=0).nan_to_num(1)).clamp(min=1).sqrt()
-        self.spatial.div_(shrink[self.near[0], None])
-        self.temporal.div_(shrink[:, None, None])
+        spread = filters.drive(clips).flatten(0, 1).std(dim=0).nan_to_num(1)
+        shrink = (spread / FIRST_SPREAD).clamp(min=1).sqrt()
+        filters.spatial.div_(shrink[filters.near[0], None])
+        filters.temporal.div_(shrink[:, None, None])

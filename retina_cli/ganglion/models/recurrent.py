@@ -1,5 +1,6 @@
 """The convolutional encoder that the LSTM, LTC and CfC share, and their multi-scale form."""
 
+from abc import abstractmethod
 from typing import Any, ClassVar, Self
 
 import torch
@@ -7,19 +8,49 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from retina_cli.ganglion.models.base import PAPER, CellModel, CellOptions, Shape, windows_of
+from retina_cli.core.errors import UsageError
+from retina_cli.core.settings import NotNegative, Positive
+from retina_cli.core.training.loop import Epochs
+from retina_cli.ganglion.models.base import (
+    PAPER,
+    CellArchitecture,
+    CellModel,
+    CellOptions,
+    windows_of,
+)
+from retina_cli.ganglion.models.readout import Readout, Session
 
-CHANNELS = (16, 32, 64, 16)
+# The state's width for the paper's three numbers of cells.
 PAPERS_HIDDEN = {9: 16, 14: 24, 27: 32}
+# For any other number it is twice the cells, with at least and at most this many units to spare.
+FEWEST_SPARE, MOST_SPARE = 7, 48
+# A rate is capped at e to this power times the cell's mean, which keeps a wild step finite.
+HIGHEST_LOG_RATE = 8
+
+
+class RecurrentArchitecture(CellArchitecture):
+    of_readouts = ("sessions", "hidden", "wiring_seed", "log_rate_gain")
+
+    channels: tuple[int, ...] = (16, 32, 64, 16)
+    """Of each block of the encoder."""
+    hidden: int
+    wiring_seed: int
+    """Left alone, ncps would give every run the same wiring."""
+    log_rate_gain: float
+    """Under the Poisson loss, the head's output times this is the log of the rate."""
 
 
 class RecurrentOptions(CellOptions):
-    epochs: int | None = 5
-    lr: float = Field(3e-3, gt=0)
-    head_lr: float | None = Field(1e-2, gt=0)
-    weight_decay: float = Field(0.1, ge=0)
+    log_rate_gain: ClassVar[float] = 1.0
+
+    epochs: Epochs = 5
+    lr: Positive = 3e-3
+    head_lr: Positive | None = 1e-2
+    weight_decay: NotNegative = 0.1
     latent: int = Field(32, ge=1, le=4096)
+    """The width of the encoder's output."""
     hidden: int | None = Field(None, ge=1, le=16_384)
+    """The width of the recurrent state. By default it follows the number of cells."""
     subsequences: int = Field(1, ge=1)
     """M of Appendix H. With `overlap` W, each has N frames, and history = M N - (M - 1) W."""
     overlap: int = Field(0, ge=0)
@@ -38,18 +69,36 @@ class RecurrentOptions(CellOptions):
             )
         return self
 
+    def check_used(self) -> None:
+        if self.overlap and self.subsequences == 1:
+            raise UsageError("--overlap has no effect without --subsequences.")
+
+    def architecture(self, sessions: list[Session], seed: int) -> RecurrentArchitecture:
+        cells = max(session.cells for session in sessions)
+        usual = PAPERS_HIDDEN.get(cells, cells + min(max(FEWEST_SPARE, cells), MOST_SPARE))
+        return RecurrentArchitecture(
+            sessions=sessions,
+            hidden=self.hidden or usual,
+            wiring_seed=seed % 2**32,
+            log_rate_gain=self.log_rate_gain,
+        )
+
 
 class FrameEncoder(nn.Module):
     """Four blocks of convolution, ELU, batch norm and pooling, then a dense layer (Figure 7)."""
 
-    def __init__(self, shape: Shape, frames: int, latent: int, last_norm: bool) -> None:
+    def __init__(self, options: RecurrentOptions, architecture: RecurrentArchitecture) -> None:
         super().__init__()
-        self.frames = frames
-        sizes = list(zip((frames, *CHANNELS), CHANNELS, strict=False))
+        self.frames, channels = options.subsequence_length, architecture.channels
+        sizes = list(zip((self.frames, *channels), channels, strict=False))
         self.convolutions = nn.ModuleList(nn.Conv2d(*size, 3, padding=1) for size in sizes)
-        self.norms = nn.ModuleList(nn.BatchNorm2d(channels) for channels in CHANNELS)
-        self.dense = nn.Linear(CHANNELS[-1] * (shape.height // 16) * (shape.width // 16), latent)
-        self.last_norm = nn.BatchNorm1d(latent) if last_norm else nn.Identity()
+        self.norms = nn.ModuleList(map(nn.BatchNorm2d, channels))
+        height, width = (side >> len(channels) for side in architecture.shared_frame_shape())
+        self.dense = nn.Linear(channels[-1] * height * width, options.latent)
+        # The multi-scale variant has no last norm.
+        self.last_norm = (
+            nn.BatchNorm1d(options.latent) if options.subsequences == 1 else nn.Identity()
+        )
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 nn.init.xavier_uniform_(layer.weight)
@@ -75,46 +124,43 @@ class FrameEncoder(nn.Module):
             if maps is clips:
                 maps = convolve_windows(clips, convolution.weight)
             else:
-                maps = functional.conv2d(maps, convolution.weight, padding=1).permute(0, 2, 3, 1)[
-                    :, :, :, None
-                ]
+                maps = functional.conv2d(maps, convolution.weight, padding=1)
+                maps = maps.permute(0, 2, 3, 1).unsqueeze(3)
             maps = elu_norm_pool(maps, convolution.bias, norm).permute(0, 3, 1, 2)
         return maps
 
 
-class Recurrent(CellModel):
+class RecurrentHead(Readout):
+    @abstractmethod
+    def forward(self, sequences: Tensor, fast: bool) -> Tensor:
+        """(windows, subsequences, latent) to (windows, cells)."""
+
+
+class Recurrent(CellModel[RecurrentHead]):
     """The encoder, then a recurrent head over the subsequences. No state passes between windows."""
 
-    Options = RecurrentOptions
+    Options: ClassVar[type[RecurrentOptions]] = RecurrentOptions
+    Architecture = RecurrentArchitecture
     paper: ClassVar = PAPER
+    inherited = (*CellModel.inherited, "latent", "subsequences", "overlap")
     smallest_frame = 16
-    usual_work = 4e9
-    log_rate_gain: ClassVar[float] = 1.0
+    quick_work = 4e9
+    options: RecurrentOptions
+    architecture: RecurrentArchitecture
     core: FrameEncoder
 
-    def __init__(self, shape: Shape, options: Any) -> None:
-        super().__init__(shape, options)
-        self.core = FrameEncoder(
-            shape, options.subsequence_length, options.latent, options.subsequences == 1
-        )
-        spare = min(max(7, shape.cells), 48)
-        self.hidden: int = options.hidden or PAPERS_HIDDEN.get(shape.cells, shape.cells + spare)
+    def build_core(self) -> FrameEncoder:
+        return FrameEncoder(self.options, self.architecture)
 
-    def head(self, sequences: Tensor, fast: bool) -> Tensor:
-        """(windows, subsequences, latent) to (windows, cells)."""
-        raise NotImplementedError
-
-    def scaled(self, clips: Tensor) -> Tensor:
-        frames, length = self.normalised(clips), self.core.frames
-        count = clips.shape[1] - self.history + 1
-        starts = [
-            turn * (length - self.options.overlap) for turn in range(self.options.subsequences)
-        ]
+    def output(self, clips: Tensor, session: int = 0) -> Tensor:
+        head, length = self.readout(session), self.core.frames
+        frames, count = head.normalised(clips), clips.shape[1] - self.history + 1
+        step = length - self.options.overlap
+        starts = range(0, self.options.subsequences * step, step)
         parts = torch.cat([frames[:, start : start + length + count - 1] for start in starts])
         fast = self.takes_fast_path(clips)
         latent = self.core(parts, fast).unflatten(0, (len(starts), -1))
-        out = self.head(latent.transpose(0, 1), fast).view(-1, count, self.shape.cells)
-        # The Poisson loss needs positive rates. Under the others, ReLU comes at inference only.
-        return (
-            (self.log_rate_gain * out).clamp(max=8).exp() if self.options.loss == "poisson" else out
-        )
+        out = head(latent.transpose(0, 1), fast).view(-1, count, head.session.cells)
+        if not self.likelihood.needs_positive_rates:
+            return out  # As in the paper, ReLU comes at inference only.
+        return (self.architecture.log_rate_gain * out).clamp(max=HIGHEST_LOG_RATE).exp()

@@ -5,9 +5,10 @@ from torch import Tensor
 from torch.nn import functional
 
 
-def jitter(images: Tensor, strength: float = 1.0) -> Tensor:
+def jitter(images: Tensor, strength: float = 0.7) -> Tensor:
     """Small shifts, turns and stretches of (N, H, W), which leave a symbol the same symbol."""
     identity = torch.eye(2, 3)
+    # Standard deviations: of the two linear terms, and of the shift in half-widths.
     spread = torch.tensor([0.08, 0.08, 0.07]) * strength
     return _warp(
         images, identity + spread * torch.randn(len(images), 2, 3), images.shape[-1], "zeros"

@@ -3,26 +3,23 @@
 They differ in architecture and seed, and no encoder ever gets a gradient from the judge.
 """
 
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 
 import torch
-from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from retina_cli import __version__
 from retina_cli.core.reporting.progress import log
-from retina_cli.core.storage.cache import cached_file
-from retina_cli.core.training.devices import mixed_precision
+from retina_cli.core.storage.cache import Arrays, cached, code_version, temporary_file
+from retina_cli.core.training.devices import mixed_precision, seeded
 from retina_cli.core.training.loop import Job, Schedule, fit
 from retina_cli.prosthesis.data.augment import jitter
-from retina_cli.prosthesis.data.digits import load_digits
-from retina_cli.prosthesis.data.targets import Targets
+from retina_cli.prosthesis.data.targets import PictureBatch, Targets
 
 DIGIT_SIZE = 28
 BATCH = 128
+# Training ends after this many epochs, or about this many steps if that comes first.
+MOST_EPOCHS, MOST_STEPS = 14, 1000
 # Channels, kernel size and stride of each convolution.
 ARCHITECTURES = {
     "judge": ((16, 3, 1), (32, 3, 2), (64, 3, 2)),
@@ -59,36 +56,35 @@ class Classifier(nn.Module):
 
 def trained_classifier(name: str, digits: str, resolution: int) -> Classifier:
     """A frozen classifier that has seen only the training split of `digits`."""
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        torch.manual_seed(list(ARCHITECTURES).index(name))
+    with seeded(list(ARCHITECTURES).index(name)), torch.enable_grad():
         model = Classifier(name, resolution)
-        key = [__version__, name, digits, model.size]
-        path = cached_file(
-            "classifiers", key, lambda path: _train(model, name, digits, path), ".safetensors"
-        )
-    model.load_state_dict(load_file(path))
+        code = code_version(("prosthesis/data", "core/training"), ("torch",))
+        key = [name, digits, model.size, code]
+        weights = cached("classifiers", key, lambda: _train(model, name, digits))
+    model.load_state_dict({name: torch.from_numpy(value) for name, value in weights.items()})
     return model.eval().requires_grad_(False)
 
 
-def _train(model: Classifier, name: str, digits: str, path: Path) -> None:
+def _train(model: Classifier, name: str, digits: str) -> Arrays:
     log(f"Training the digit classifier '{name}' on {digits}. It will be cached.")
-    training, validation = (
-        (torch.from_numpy(part.at(model.size)), torch.as_tensor(part.labels))
-        for part in Targets(digits, *load_digits(digits, "train")).split()
+    (images, labels), validation = (
+        PictureBatch(torch.from_numpy(part.at(model.size)), torch.as_tensor(part.labels))
+        for part in Targets.built_in(digits, "train").split()
     )
-    steps = len(training[0]) // BATCH
+    assert labels is not None
+    steps = len(images) // BATCH
 
-    def batches(epoch: int, skip: int) -> Iterator[tuple[Tensor, Tensor]]:
-        for rows in torch.randperm(len(training[0])).split(BATCH)[skip:steps]:
-            yield jitter(training[0][rows], 0.7), training[1][rows]
+    def batches(epoch: int, skip: int) -> Iterator[PictureBatch]:
+        for rows in torch.randperm(len(images)).split(BATCH)[skip:steps]:
+            yield PictureBatch(jitter(images[rows]), labels[rows])
 
-    def loss(batch: tuple[Tensor, ...]) -> Tensor:
-        with mixed_precision(batch[0]):
-            return functional.cross_entropy(model(batch[0]), batch[1])
+    def loss(batch: PictureBatch) -> Tensor:
+        assert batch.labels is not None
+        with mixed_precision(batch.targets):
+            return functional.cross_entropy(model(batch.targets), batch.labels)
 
-    job = Job(
-        model, steps, batches, loss, lambda: {"val_loss": loss(validation).item()}, lambda: None
-    )
-    schedule = Schedule(epochs=min(14, 1000 // steps), lr=4e-3, weight_decay=0.05)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        save_file(fit(job, schedule, Path(folder) / "checkpoint", quiet=True).best, path)
+    job = Job(model, steps, batches, loss, lambda: {"val_loss": loss(validation).item()})
+    schedule = Schedule(epochs=min(MOST_EPOCHS, MOST_STEPS // steps), lr=4e-3, weight_decay=0.05)
+    with temporary_file(".safetensors") as checkpoint:
+        best = fit(job, schedule, checkpoint, quiet=True).best
+    return {name: weight.numpy() for name, weight in best.items()}

@@ -2,15 +2,18 @@
 
 import gzip
 import hashlib
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from retina_cli.core.errors import RetinaError, reading
-from retina_cli.core.storage.cache import cache_folder
-from retina_cli.core.storage.outputs import output_file
+from retina_cli.core.errors import Damaged, RetinaError, reading
+from retina_cli.core.storage.cache import cache_folder, cache_root, load_arrays
+from retina_cli.core.storage.outputs import Output
 
 NAMES = ("mnist-5k", "mnist")
+CACHED = "digits/mnist.npz"
 SOURCE = "https://ossci-datasets.s3.amazonaws.com/mnist/"
 # Checksums are of the unpacked bytes, since copies differ in their gzip wrapper.
 FILES = {
@@ -23,11 +26,13 @@ FILES = {
 
 def load_digits(name: str, split: str) -> tuple[np.ndarray, np.ndarray]:
     """Images (N, 28, 28) as uint8, and labels, of the 'train' or 'test' split."""
-    path = Path(__file__).parent / "mnist-5k.npz"
-    if name == "mnist" and not (path := cache_folder("digits") / "mnist.npz").exists():
-        raise RetinaError("All of MNIST is not here yet. Run `retina download mnist`.")
-    with reading(path, "digits"), np.load(path) as file:
-        images, labels = file[f"{split}_images"], file[f"{split}_labels"].astype(np.int64)
+    if name == "mnist-5k":
+        arrays = load_arrays(Path(__file__).parent / "mnist-5k.npz")
+    elif not (arrays := _cached_mnist()):
+        raise RetinaError(
+            "All of MNIST is not here yet, or is damaged. Run `retina download mnist`."
+        )
+    images, labels = arrays[f"{split}_images"], arrays[f"{split}_labels"].astype(np.int64)
     if (name, split) == ("mnist", "train"):
         # The test digits of mnist-5k come from here, and no run may have trained on them.
         reserved = {image.tobytes() for image in load_digits("mnist-5k", "test")[0]}
@@ -36,43 +41,42 @@ def load_digits(name: str, split: str) -> tuple[np.ndarray, np.ndarray]:
     return images, labels
 
 
-def download_mnist(
-    source: Path | None = None, output: Path | None = None, force: bool = False
-) -> Path:
+def _cached_mnist() -> dict[str, np.ndarray]:
+    with suppress(FileNotFoundError, NotADirectoryError, Damaged):
+        return load_arrays(cache_root() / CACHED)
+    return {}
+
+
+def download_mnist(source: Path | None = None, output: Output | None = None) -> Path:
     """Put MNIST in the cache, from the web or a folder. `output` gets a copy."""
-    path = cache_folder("digits") / "mnist.npz"
-    if source or not path.exists():
-        arrays = {key: _read_idx(name, md5, source) for key, (name, md5) in FILES.items()}
-        with output_file(path, force=True) as draft:
-            np.savez(draft, allow_pickle=False, **arrays)
+    path = cache_root() / CACHED
+    if source or not _cached_mnist():
+        cache_folder(path.parent.name)
+        arrays = {key: _fetch(name, md5, source) for key, (name, md5) in FILES.items()}
+        with Output(path, force=True).writing() as draft:
+            np.savez(draft.path, allow_pickle=False, **arrays)
     if output:
-        with output_file(output, force) as draft:
-            draft.write_bytes(path.read_bytes())
-    return output or path
+        with output.writing(source.rglob("*ubyte*") if source else ()) as draft:
+            draft.path.write_bytes(path.read_bytes())
+    return output.path if output else path
 
 
-def _read_idx(name: str, md5: str, folder: Path | None) -> np.ndarray:
+def _fetch(name: str, md5: str, folder: Path | None) -> np.ndarray:
     from retina_cli.core.storage.downloads import download
 
     if folder is None:
-        path = download(name + ".gz", [SOURCE])
-    elif found := [
-        file for file in folder.rglob(name.replace("-idx", "?idx") + "*") if file.is_file()
-    ]:
-        path = min(found)
-    else:
+        return download(name + ".gz", [SOURCE], partial(_read_idx, md5=md5))
+    copies = [file for file in folder.rglob(name.replace("-idx", "?idx") + "*") if file.is_file()]
+    if not copies:
         raise RetinaError(f"{folder} has no {name} or {name}.gz.")
-    try:
-        with reading(path, "MNIST"):
-            content = (
-                gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-            )
-        if hashlib.md5(content, usedforsecurity=False).hexdigest() != md5:
-            raise RetinaError(f"{path} fails MNIST's checksum. Get it again.")
-    except RetinaError:
-        if folder is None:
-            path.unlink()
-        raise
+    return _read_idx(min(copies), md5)
+
+
+def _read_idx(path: Path, md5: str) -> np.ndarray:
+    with reading(path, "MNIST"):
+        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    if hashlib.md5(content, usedforsecurity=False).hexdigest() != md5:
+        raise Damaged(f"{path} fails MNIST's checksum.")
     dimensions = content[3]
     shape = np.frombuffer(content, ">u4", dimensions, offset=4)
     return np.frombuffer(content, np.uint8, offset=4 + 4 * dimensions).reshape(shape)

@@ -1,27 +1,25 @@
-"""Pictures, videos and arrays, as grey targets in [0, 1] on the patient's field."""
+"""Placing pictures, videos and arrays on the patient's field."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps, ImageSequence
 
-from retina_cli.core.errors import RetinaError, UsageError, reading, unknown
-from retina_cli.core.reading import video
-from retina_cli.core.reading.arrays import open_array, spans, split_key
+from retina_cli.core.errors import RetinaError, UsageError, unknown
+from retina_cli.core.reading.arrays import ArraySource, LazyArray, open_array, spans, split_key
+from retina_cli.core.reading.pictures import (
+    PIXELS_PER_BLOCK,
+    list_sources,
+    read_grey,
+    to_unit_range,
+)
 
-PICTURES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".gif", ".bmp", ".webp"}
-VIDEOS = {".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm"}
 ARRAYS = {".npy", ".npz", ".h5", ".hdf5", ".mat"}
 FITS = ("contain", "crop", "stretch")
-MAX_PIXELS = 150_000_000
-PIXELS_PER_BLOCK = 1 << 21
-# Decoders shrink large frames to this many times the resolution, which is far cheaper.
+# Large pictures are decoded at no less than this many times the resolution.
 OVERSAMPLING = 4
-STILL_FRAME_RATE = 10.0
 
 
 @dataclass(frozen=True)
@@ -61,19 +59,7 @@ class Frame:
         return (Frame(self.resolution) if square else self).place(images)
 
 
-def to_unit_range(values: np.ndarray, name: object) -> np.ndarray:
-    """Floats must lie in [0, 1]. Integers are 8-bit, or 16-bit if their type is uint16."""
-    white = 1 if values.dtype.kind in "fb" else 65535 if values.dtype.name == "uint16" else 255
-    low, high = float(values.min()), float(values.max())
-    if not (low >= -1e-3 and high <= white + 1e-3):
-        raise RetinaError(
-            f"{name} has {values.dtype} values from {low:g} to {high:g}. "
-            f"Scale them to [0, {white}]."
-        )
-    return np.clip(values.astype(np.float32) / np.float32(white), 0, 1)
-
-
-def as_stack(shape: tuple[int, ...], name: object) -> None:
+def check_stack(shape: tuple[int, ...], name: object) -> None:
     if len(shape) not in (2, 3):
         raise RetinaError(f"{name} has shape {shape}. Targets are (N, H, W), or one (H, W).")
     if min(shape[-2:]) < 5 < max(shape[-2:]):
@@ -82,34 +68,32 @@ def as_stack(shape: tuple[int, ...], name: object) -> None:
         )
 
 
-def list_sources(sources: Iterable[Path]) -> list[Path]:
-    """The files themselves, and the pictures and videos under each folder in order of name."""
-    files = []
-    for source in sources:
-        if not source.is_dir():
-            split_key(source)[0].stat()
-            files.append(source)
-            continue
-        found = [
-            file
-            for file in sorted(source.rglob("*"))
-            if file.suffix.lower() in PICTURES | VIDEOS
-            and not any(part.startswith(".") for part in file.relative_to(source).parts)
-        ]
-        if not found:
-            raise RetinaError(f"{source} holds no PNG, JPEG, TIFF, GIF or MP4 file.")
-        files += found
-    return files
+class Pictures(NamedTuple):
+    """A block of pictures in [0, 1]."""
+
+    original: np.ndarray
+    placed: np.ndarray
+
+
+def read_pictures(source: ArraySource, frame: Frame) -> Iterator[Pictures]:
+    """Every picture of an array, a file or a folder, in blocks of bounded size."""
+    if not isinstance(source, str | Path):
+        yield from _array(source, frame)
+        return
+    for path in list_sources([Path(source)]):
+        if split_key(path)[0].suffix.lower() in ARRAYS:
+            yield from _array(path, frame)
+        else:
+            for block in read_grey(path, OVERSAMPLING * frame.resolution):
+                yield Pictures(block, frame.place(block))
 
 
 def read_targets(sources: Iterable[Path], frame: Frame) -> Iterator[np.ndarray]:
-    """Every picture and frame of `sources`, in blocks of bounded size."""
+    """The placed pictures of all `sources`, gathered into blocks that are worth a call."""
     waiting: list[np.ndarray] = []
     pixels = 0
-    for path in list_sources(sources):
-        suffix = split_key(path)[0].suffix.lower()
-        reader = _array if suffix in ARRAYS else _video if suffix in VIDEOS else _picture
-        for block in reader(path, frame):
+    for source in sources:
+        for _, block in read_pictures(source, frame):
             waiting.append(block)
             if (pixels := pixels + block.size) >= PIXELS_PER_BLOCK // 2:
                 yield np.concatenate(waiting)
@@ -118,51 +102,16 @@ def read_targets(sources: Iterable[Path], frame: Frame) -> Iterator[np.ndarray]:
         yield np.concatenate(waiting)
 
 
-def _array(path: Path, frame: Frame) -> Iterator[np.ndarray]:
-    array = open_array(path)
-    as_stack(array.shape, path)
+def _array(source: ArraySource, frame: Frame) -> Iterator[Pictures]:
+    array = open_array(source, "The array of targets")
+    check_stack(array.shape, array.name)
     if array.ndim == 2:
         if array.shape[1] == frame.resolution**2 != array.shape[0]:
-            raise RetinaError(f"{path} has shape {array.shape}. Reshape flat targets to (N, H, W).")
-        yield frame.place_array(to_unit_range(array[:][None], path))
-        return
+            raise RetinaError(
+                f"{array.name} has shape {array.shape}. Reshape flat targets to (N, H, W)."
+            )
+        array = LazyArray(array.name, array[:][None])
     largest = max(array.shape[1] * array.shape[2], frame.resolution**2)
     for rows in spans(len(array), max(1, PIXELS_PER_BLOCK // largest)):
-        yield frame.place_array(to_unit_range(array[rows], path))
-
-
-def _picture(path: Path, frame: Frame) -> Iterator[np.ndarray]:
-    with reading(path, "a picture"):
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            opened = Image.open(path)
-        with opened as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise RetinaError(f"{path} is past the limit of {MAX_PIXELS:,} pixels. Shrink it.")
-            image.draft(None, (2 * OVERSAMPLING * frame.resolution,) * 2)
-            # A phone's JPEG may carry a depth map or a thumbnail as further frames.
-            for page in islice(ImageSequence.Iterator(image), 1 if image.format == "MPO" else None):
-                yield frame.place(_grey(ImageOps.exif_transpose(page), path)[None])
-
-
-def _grey(image: Image.Image, path: Path) -> np.ndarray:
-    if image.mode.startswith("I"):
-        return np.clip(np.asarray(image, np.float32) / 65535, 0, 1)
-    if image.mode == "F":
-        return to_unit_range(np.asarray(image), path)
-    if not image.has_transparency_data:
-        return np.asarray(image.convert("L"), np.float32) / 255
-    grey, alpha = np.moveaxis(np.asarray(image.convert("RGBA").convert("LA"), np.float32), 2, 0)
-    return grey * alpha / 255**2  # What is transparent gives no light.
-
-
-def frame_rate_of(path: Path) -> float:
-    """The rate at which to play a source's frames."""
-    if path.suffix.lower() == ".gif":
-        with reading(path, "a picture"), Image.open(path) as image:
-            return 1000 / (image.info.get("duration") or 1000 / STILL_FRAME_RATE)
-    return (path.suffix.lower() in VIDEOS and video.frame_rate(path)) or STILL_FRAME_RATE
-
-
-def _video(path: Path, frame: Frame) -> Iterator[np.ndarray]:
-    for block in video.read_grey(path, OVERSAMPLING * frame.resolution, PIXELS_PER_BLOCK):
-        yield frame.place(block / np.float32(255))
+        block = to_unit_range(array[rows], array.name)
+        yield Pictures(block, frame.place_array(block))

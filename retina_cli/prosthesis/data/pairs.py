@@ -1,40 +1,71 @@
 """Random stimuli and their percepts, in a sharded zarr group."""
 
-import json
 from collections.abc import Iterator
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import zarr
 from zarr.codecs import Crc32cCodec
 
-from retina_cli.core.errors import RetinaError, UsageError, reading
+from retina_cli.core.errors import RetinaError, UsageError, reading, system_failures
 from retina_cli.core.reading.arrays import spans
 from retina_cli.core.reporting.progress import progress
 from retina_cli.core.resources import require_disk
-from retina_cli.core.storage.outputs import replace_bytes
-from retina_cli.core.storage.stores import Checksums, Store, checksums, write_store
+from retina_cli.core.settings import Seed, Settings
+from retina_cli.core.storage.cache import load_arrays
+from retina_cli.core.storage.manifests import ZARR_MANIFEST, Checksums, Kind
+from retina_cli.core.storage.stores import StoreDraft, write_store
 from retina_cli.core.training.cluster import run_tasks
-from retina_cli.prosthesis.patient.description import Patient
+from retina_cli.core.training.devices import choose_device
+from retina_cli.prosthesis.migrations import pairs_from_format_1
+from retina_cli.prosthesis.patient.description import Patient, PatientKeys, PatientSource
 from retina_cli.prosthesis.patient.simulator import Simulator
-from retina_cli.prosthesis.phosphenes.axon_map.geometry import geometry_file, read_geometry
 
 DEFAULT_PATH = Path("data/pairs.zarr")
 MAX_PAIRS = 10**10
+# A chunk is read at once, and a shard is one file with one writer.
 CHUNK_BYTES = 4 << 20
 CHUNKS_PER_SHARD = 16
 CHUNKS_PER_BUFFER = 32
 MOST_VALIDATION_CHUNKS = 4
+TABLES = "scratch/tables.npz"
 
-Batch = tuple[np.ndarray, np.ndarray]
+PAIRS = Kind(
+    name="pairs",
+    hint="Make one with `retina gen-pairs`.",
+    manifest=ZARR_MANIFEST,
+    files=r"(stimulus|percept)/(zarr\.json|c(/\d+)+)",
+    work=r"scratch/\d+\.json",
+    migrations={1: pairs_from_format_1},
+    disposable=True,
+)
 
 
+class PairsSettings(Settings):
+    n: int
+    resolution: int
+    seed: Seed
+    patient: PatientKeys
+
+
+class PairsFacts(Settings):
+    electrodes: list[str]
+
+
+class PairArrays(NamedTuple):
+    stimuli: np.ndarray
+    """(N, electrodes)"""
+    percepts: np.ndarray
+    """(N, H, W)"""
+
+
+@system_failures()
 def generate_pairs(
     output: Path | str = DEFAULT_PATH,
     n: int = 250_000,
-    patient: Patient | str | Path = "paper",
+    patient: PatientSource = "paper",
     resolution: int = 28,
     seed: int = 0,
     *,
@@ -42,35 +73,55 @@ def generate_pairs(
     scheduler: str | None = None,
     device: str = "auto",
 ) -> Path:
-    """Write `n` pairs, or resume writing them. Only the settings decide the content."""
-    if not 1 <= n <= MAX_PAIRS:
+    """Simulate random stimuli and store them with their percepts, or resume doing so.
+
+    Arguments:
+        output: The store to write, which plain `zarr.open` can read.
+        n: How many pairs.
+        patient: A `Patient`, a patient file, or "paper".
+        resolution: Pixels along each side of a percept.
+        seed: The same seed gives the same pairs, on any number of workers.
+        force: Replace a store that was made with other settings.
+        scheduler: The address of a Dask scheduler whose workers do the work.
+        device: "auto", "cpu" or "cuda".
+
+    Example:
+        >>> path = generate_pairs("pairs.zarr", n=100, resolution=9)
+        >>> zarr.open(path)["percept"].shape
+        (100, 9, 9)
+    """
+    patient = Patient.load(patient)
+    request = {"n": n, "resolution": resolution, "seed": seed, "patient": patient.as_keys()}
+    settings = PairsSettings.parse(request, error=UsageError)
+    if not 1 <= (n := settings.n) <= MAX_PAIRS:
         raise UsageError(f"--n {n:,} is outside the limits of 1 to {MAX_PAIRS:,}.")
-    simulator = Simulator(patient, resolution)
+    if not scheduler:
+        choose_device(device)
+    simulator = Simulator(patient, resolution := settings.resolution)
     electrodes = len(simulator.layout)
     row_bytes = 4 * (electrodes + resolution**2)
     chunk = min(n, 1 << (CHUNK_BYTES // row_bytes).bit_length() - 1)
     shard = chunk * min(CHUNKS_PER_SHARD, -(-n // chunk))
 
-    def fill(draft: Store) -> None:
-        receipts = {int(path.stem): path for path in draft.scratch.glob("*.json")}
-        for receipt in receipts.values():
-            draft.files |= json.loads(receipt.read_bytes())
-        done = set(receipts) - {int(name.split("/")[2]) for name in draft.damaged()}
+    def fill(draft: StoreDraft) -> PairsFacts:
+        whole = draft.whole_pieces()
+        done = {int(piece) for piece in whole if piece.isdigit()}
         require_disk(draft.path, (n - len(done) * shard) * row_bytes, "Lower --n or --resolution.")
         # Every worker and every resumed run uses these very numbers, whatever its own cache holds.
-        if not (geometry := draft.scratch / "geometry.npz").exists():
-            replace_bytes(geometry, geometry_file(simulator.patient, resolution).read_bytes())
+        if "tables" not in whole:
+            np.savez(draft.path / TABLES, allow_pickle=False, **simulator.model.tables)
+            draft.finish_piece("tables", [TABLES])
         for name, row in {"stimulus": (electrodes,), "percept": (resolution, resolution)}.items():
-            if not (draft.path / name / "zarr.json").exists():
-                zarr.create_array(
-                    draft.path / name,
-                    shape=(n, *row),
-                    dtype="float32",
-                    chunks=(chunk, *row),
-                    shards=(shard, *row),
-                    compressors=Crc32cCodec(),  # Random floats do not compress.
-                    fill_value=np.nan,  # A lost shard must not pass for a dark percept.
-                )
+            (draft.path / name / "zarr.json").unlink(missing_ok=True)  # It may be torn.
+            zarr.create_array(
+                draft.path / name,
+                shape=(n, *row),
+                dtype="float32",
+                chunks=(chunk, *row),
+                shards=(shard, *row),
+                compressors=Crc32cCodec(),  # Random floats do not compress.
+                fill_value=np.nan,  # A lost shard must not pass for a dark percept.
+            )
         missing = (index for index in range(-(-n // shard)) if index not in done)
         tasks = (partial(_write_shard, draft.path, index, device) for index in missing)
         with progress("Simulating pairs", n) as report:
@@ -78,24 +129,21 @@ def generate_pairs(
             for count, written in enumerate(results, len(done) + 1):
                 draft.files |= written
                 report(min(n, count * shard))
-        draft.facts = {"electrodes": simulator.electrodes}
+        return PairsFacts(electrodes=simulator.electrodes)
 
-    patient_keys = simulator.patient.model_dump(mode="json")
-    settings = {"n": n, "resolution": resolution, "seed": seed, "patient": patient_keys}
-    return write_store(output, "pairs", settings, fill, force).path
+    return write_store(output, PAIRS, settings, fill, force=force)
 
 
 def draw_stimuli(simulator: Simulator, count: int, random: np.random.Generator) -> np.ndarray:
     """Uniform amplitudes. Each stimulus has its own share of active electrodes, also uniform."""
-    patient, alive = simulator.patient, simulator.layout.alive
-    low, high = patient.amplitude
+    patient, limits, alive = simulator.patient, simulator.patient.limits, simulator.layout.alive
+    patient.require_amplitudes_only()
+    low, high = limits.amplitude
     amplitudes = low + (high - low) * random.random((count, len(alive)), np.float32)
-    most = min(1.0, (patient.max_active or len(alive)) / alive.sum())
+    most = min(1.0, (limits.max_active or len(alive)) / alive.sum())
     share = most * random.random((count, 1), np.float32)
     stimuli = np.where((random.random(amplitudes.shape, np.float32) < share) & alive, amplitudes, 0)
-    if patient.amplitude == (-3, 3) and not (
-        patient.max_total or patient.max_active or patient.levels
-    ):
+    if limits == Patient.load("paper").limits:
         return stimuli.astype(np.float32)  # Spares the paper's patient the import of torch.
     import torch
 
@@ -105,31 +153,28 @@ def draw_stimuli(simulator: Simulator, count: int, random: np.random.Generator) 
 
 
 @lru_cache(maxsize=1)
-def _simulator(geometry: Path, patient: Patient, resolution: int, device: str) -> Simulator:
+def _simulator(tables: Path, patient: Patient, resolution: int, device: str) -> Simulator:
     simulator = Simulator(patient, resolution, device)
-    simulator.geometry = read_geometry(geometry)
+    simulator.model.tables = load_arrays(tables)
     return simulator
 
 
 def _write_shard(folder: Path, index: int, device: str) -> Checksums:
-    if (draft := Store.peek(folder)) is None:
+    if (draft := StoreDraft.peek(folder)) is None:
         raise RetinaError(f"A worker cannot see {folder}. All workers must mount it at that path.")
-    settings = draft.settings
-    simulator = _simulator(
-        draft.scratch / "geometry.npz",
-        Patient(**settings["patient"]),
-        settings["resolution"],
-        device,
-    )
+    settings = draft.settings_as(PairsSettings)
+    patient = Patient(**settings.patient)
+    simulator = _simulator(folder / TABLES, patient, settings.resolution, device)
+    names = [f"stimulus/c/{index}/0", f"percept/c/{index}/0/0"]
+    for name in names:
+        (folder / name).unlink(missing_ok=True)  # zarr would read a torn shard to add to it.
     stimulus, percept = _arrays(folder, "r+")
     size = stimulus.shards[0]
-    rows = slice(index * size, min((index + 1) * size, settings["n"]))
-    random = np.random.default_rng([settings["seed"], index])
+    rows = slice(index * size, min((index + 1) * size, settings.n))
+    random = np.random.default_rng([settings.seed, index])
     stimulus[rows] = stimuli = draw_stimuli(simulator, rows.stop - rows.start, random)
     percept[rows] = simulator(stimuli)
-    written = checksums(folder, [f"stimulus/c/{index}/0", f"percept/c/{index}/0/0"])
-    replace_bytes(draft.scratch / f"{index}.json", json.dumps(written).encode())
-    return written
+    return draft.finish_piece(str(index), names)
 
 
 def _arrays(folder: Path, mode: Any) -> list[Any]:
@@ -142,23 +187,25 @@ class Pairs:
     """A finished store, streamed in bounded memory. Its last pairs are kept for validation."""
 
     def __init__(self, path: Path | str) -> None:
-        self.store = Store.open(path, "pairs", "Make one with `retina gen-pairs`.")
-        self.patient = Patient(**self.store.settings["patient"])
-        self.resolution: int = self.store.settings["resolution"]
-        self.count: int = self.store.settings["n"]
-        self._stimulus, self._percept = _arrays(Path(path), "r")
+        self.store = PAIRS.open(path)
+        self.path, settings = self.store.path, self.store.settings_as(PairsSettings)
+        self.patient, self.resolution = Patient(**settings.patient), settings.resolution
+        self.count = settings.n
+        for name in ("stimulus", "percept"):
+            self.store.verified(f"{name}/zarr.json")
+        self._stimulus, self._percept = _arrays(self.path, "r")
         self._chunk: int = self._stimulus.chunks[0]
         held_out = min(max(2, self.count // 10), MOST_VALIDATION_CHUNKS * self._chunk)
         self.training_count = self.count - held_out
 
-    def read(self, rows: slice) -> Batch:
-        with reading(self.store.path, "pairs"):
-            return self._stimulus[rows], self._percept[rows]
+    def read(self, rows: slice) -> PairArrays:
+        with reading(self.path, "pairs"):
+            return PairArrays(self._stimulus[rows], self._percept[rows])
 
-    def validation(self) -> Batch:
+    def validation(self) -> PairArrays:
         return self.read(slice(self.training_count, self.count))
 
-    def in_order(self, most: int | None = None) -> Iterator[Batch]:
+    def in_order(self, most: int | None = None) -> Iterator[PairArrays]:
         count = min(most or self.training_count, self.training_count)
         return map(self.read, spans(count, self._chunk * CHUNKS_PER_SHARD))
 
@@ -169,7 +216,7 @@ class Pairs:
     def _buffer_rows(self, batch_size: int) -> int:
         return max(CHUNKS_PER_BUFFER, -(-batch_size // self._chunk)) * self._chunk
 
-    def batches(self, batch_size: int, seed: int, epoch: int, skip: int) -> Iterator[Batch]:
+    def batches(self, batch_size: int, seed: int, epoch: int, skip: int) -> Iterator[PairArrays]:
         """Shuffle the chunks, then the rows within a buffer of chunks: random rows read slowly."""
         batch_size = min(batch_size, self.training_count)
         full = self.training_count // self._chunk
@@ -189,5 +236,5 @@ class Pairs:
             shuffled = np.random.default_rng([seed, epoch, number + 1]).permutation(len(stimuli))
             for start in range(skip * batch_size, len(shuffled) - batch_size + 1, batch_size):
                 chosen = shuffled[start : start + batch_size]
-                yield stimuli[chosen], percepts[chosen]
+                yield PairArrays(stimuli[chosen], percepts[chosen])
             skip = 0

@@ -12,7 +12,7 @@ MODELS = {
     "linear": "linear.Linear",
     "nn": "convolutional.Convolutional",
     "inn": "inn.Invertible",
-    "cinn": "cinn.ConditionalFlow",
+    "cinn": "cinn.Cinn",
     "e2e": "e2e.EndToEnd",
     "cinn-tuned": "tuned.TunedFlow",
 }

@@ -1,76 +1,104 @@
 """What every encoder has in common."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
+from retina_cli.core.settings import Scalar, Settings
 from retina_cli.core.training.loop import Schedule
 from retina_cli.prosthesis.patient.description import Patient
 from retina_cli.prosthesis.patient.limits import Limits
-from retina_cli.prosthesis.patient.placement import Layout
 
 if TYPE_CHECKING:
-    from retina_cli.prosthesis.encoders.training_data import Lesson
-
-# The paper gives the batch size, and 20,000 steps: two epochs of its 10 million pairs.
-PAPER_SCHEDULE = {"batch_size": 1024, "epochs": 2, "steps": None, "normalise": False}
-PEAK, DARK = 3.0, 0.01
+    from retina_cli.prosthesis.data.targets import PictureBatch
+    from retina_cli.prosthesis.encoders.training_data import TrainingData
 
 
-class NetworkOptions(Schedule):
-    """For the networks that learn from pairs."""
+class PairBatch(NamedTuple):
+    stimuli: Tensor
+    """(N, electrodes)"""
+    percepts: Tensor
+    """(N, H, W)"""
 
-    epochs: int | None = 2
-    steps: int | None = 3000
-    batch_size: int = Field(512, ge=2, le=1 << 16)
-    max_gradient_norm: float | None = Field(1.0, gt=0)
-    normalise: bool = True
+    def part(self, rows: slice) -> "PairBatch":
+        return PairBatch(self.stimuli[rows], self.percepts[rows])
 
 
-class Encoder(nn.Module):
-    """Targets (N, H, W) in [0, 1] to stimuli (N, electrodes) within the patient's limits."""
+class EncoderOptions(Schedule):
+    """What a user may set. The defaults are the quick preset."""
 
-    Options: ClassVar[type[Schedule]]
-    """Its defaults are the quick preset."""
-    paper: ClassVar[dict[str, Any]] = {}
-    """What the paper preset changes."""
+    @property
+    def needs_labels(self) -> bool:
+        return False
+
+
+class EncoderArchitecture(Settings):
+    """The numbers, besides the options, that give the weights their meaning. A run stores them,
+    so that changing a default here leaves it as it was."""
+
+    @classmethod
+    def choose(cls, electrodes: int, resolution: int) -> "EncoderArchitecture":
+        """That of a new run."""
+        return cls()
+
+
+class Encoder(nn.Module, ABC):
+    """Targets (N, H, W) in [0, 1] to stimuli (N, electrodes) within the patient's limits.
+
+    Arguments:
+        patient: Whose electrodes to drive.
+        resolution: H and W.
+        options: An instance of the encoder's `Options`.
+        architecture: An instance of its `Architecture`.
+    """
+
+    Options: ClassVar[type[EncoderOptions]]
+    Architecture: ClassVar[type[EncoderArchitecture]] = EncoderArchitecture
+    paper: ClassVar[Mapping[str, Scalar] | None] = None
+    """The options that the paper preset changes, or None for a model that is not in the paper."""
     learns_from_pairs: ClassVar[bool] = True
+    """Whether training minimises `pair_loss` or `picture_loss`."""
     starts_from: ClassVar[str | None] = None
+    """The model whose run `--from` names."""
+    inherited: ClassVar[tuple[str, ...]] = ()
+    """Options that fix the shape of that run's weights, so `--from` copies them."""
 
-    def __init__(self, patient: Patient, resolution: int, options: Any) -> None:
+    def __init__(
+        self,
+        patient: Patient,
+        resolution: int,
+        options: EncoderOptions,
+        architecture: EncoderArchitecture,
+    ) -> None:
         super().__init__()
-        self.patient, self.resolution, self.options = patient, resolution, options
-        self.layout = Layout.of(patient)
-        self.electrodes, self.pixels = len(self.layout), resolution**2
+        self.patient, self.resolution = patient, resolution
+        self.options, self.architecture = options, architecture
+        self.electrodes, self.pixels = len(patient.layout), resolution**2
         self.limits = Limits(patient)
+        self.build()
 
+    @abstractmethod
+    def build(self) -> None:
+        """Make the layers."""
+
+    @abstractmethod
     def propose(self, targets: Tensor) -> Tensor:
         """Stimuli, before the limits."""
-        raise NotImplementedError
 
-    def prepare(self, lesson: "Lesson") -> None:
+    def prepare(self, data: "TrainingData") -> None:
         """Set weights from the data, before any gradient step."""
 
-    def loss(self, batch: tuple[Tensor, ...], lesson: "Lesson") -> Tensor:
-        """A batch is (stimuli, percepts) from pairs, or else (targets,) or (targets, labels)."""
-        if self.learns_from_pairs:
-            return functional.mse_loss(self.propose(batch[1]), batch[0])
-        return functional.mse_loss(lesson.simulator(self(batch[0])), batch[0])
+    def pair_loss(self, batch: PairBatch) -> Tensor:
+        """By default, the error in guessing the stimuli behind percepts."""
+        return functional.mse_loss(self.propose(batch.percepts), batch.stimuli)
 
-    def unit_of(self, percepts: Tensor) -> Tensor:
-        """(N, 1): what to divide a pair by before a network sees it.
-
-        Scaling a stimulus scales its percept, by any factor and sign. So under `normalise` a
-        network need learn only percepts that peak at `PEAK` and are mostly bright, as pictures are.
-        """
-        flat = percepts.flatten(1)
-        if not self.options.normalise:
-            return torch.ones_like(flat[:, :1])
-        peak = flat.abs().amax(dim=1, keepdim=True).clamp(min=DARK) / PEAK
-        return torch.where(flat.sum(dim=1, keepdim=True) < 0, -peak, peak)
+    def picture_loss(self, batch: "PictureBatch", data: "TrainingData") -> Tensor:
+        """By default, the error of what the patient sees."""
+        return functional.mse_loss(data.simulator(self(batch.targets)), batch.targets)
 
     def forward(self, targets: Tensor) -> Tensor:
         return self.deliver(self.propose(targets), targets)

@@ -1,38 +1,50 @@
 """The baseline: each electrode gets the mean of the picture around it, times one gain."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from retina_cli.core.errors import UsageError
-from retina_cli.core.training.loop import Schedule
+from retina_cli.core.training.loop import Epochs
 from retina_cli.prosthesis.data.framing import Frame
-from retina_cli.prosthesis.encoders.base import Encoder
-from retina_cli.prosthesis.patient.description import Patient
-from retina_cli.prosthesis.patient.placement import Layout
+from retina_cli.prosthesis.encoders.base import Encoder, EncoderOptions
+from retina_cli.prosthesis.phosphenes.layout import Layout
 
 if TYPE_CHECKING:
-    from retina_cli.prosthesis.encoders.training_data import Lesson
+    from retina_cli.prosthesis.encoders.training_data import TrainingData
 
+# The field is sampled this finely to find each electrode's share of a pixel.
 SAMPLES_A_SIDE = 256
+# An electrode averages no further out than this many pitches: just past a square cell's corner.
+FARTHEST = 0.75
 PIXELS_TO_FIT_ON = 1 << 21
+# After a coarse search, the gain is sought within each of these factors of the best so far.
+NARROWING = (1.6, 1.1, 1.02)
+
+
+class DownOptions(EncoderOptions):
+    epochs: Epochs = 0
+    placement: Literal["true", "grid"] = "true"
+    """'grid' is the paper's: the picture is resized to the array's rows and columns."""
 
 
 class Downsampling(Encoder):
-    """Area downsampling at the electrodes' true places in the visual field."""
+    """Area downsampling at the electrodes' true places in the visual field, with a fitted gain.
 
-    class Options(Schedule):
-        epochs: int | None = 0
-        placement: Literal["true", "grid"] = "true"
-        """'grid' is the paper's: the picture is resized to the array's rows and columns."""
+    References:
+        Wu et al. (2024), "Optimizing Retinal Prosthetic Stimuli with Conditional Invertible
+        Neural Networks", where it is a baseline.
+    """
 
+    Options = DownOptions
     paper: ClassVar = {"placement": "grid"}
     learns_from_pairs = False
+    options: DownOptions
 
-    def __init__(self, patient: Patient, resolution: int, options: Any) -> None:
-        super().__init__(patient, resolution, options)
+    def build(self) -> None:
         self.areas = nn.Buffer(torch.zeros(self.electrodes, self.pixels))
         self.gain = nn.Parameter(torch.ones(()))
 
@@ -40,32 +52,30 @@ class Downsampling(Encoder):
         return self.gain * targets.flatten(1) @ self.areas.T
 
     @torch.no_grad()
-    def prepare(self, lesson: "Lesson") -> None:
+    def prepare(self, data: "TrainingData") -> None:
         """Search for the gain through the simulator: limits make the error far from quadratic."""
         self.areas.copy_(torch.from_numpy(self._areas()))
-        targets = lesson.tensor(
-            lesson.targets[: PIXELS_TO_FIT_ON // self.pixels].at(self.resolution)
-        )
+        targets = data.tensor(data.targets[: PIXELS_TO_FIT_ON // self.pixels].at(self.resolution))
 
         def error(gain: float) -> float:
             self.gain.fill_(gain)
-            return self.loss((targets,), lesson).item()
+            return functional.mse_loss(data.simulator(self(targets)), targets).item()
 
-        low, high = self.patient.amplitude
+        low, high = self.patient.limits.amplitude
         top = max(high, -low)
         best = min(np.geomspace(min(1e-3, top), max(10, 10 * top), 20), key=error)
-        for span in (1.6, 1.1, 1.02):
+        for span in NARROWING:
             best = min(best * np.geomspace(1 / span, span, 9), key=error)
         self.gain.fill_(best)
 
     def _areas(self) -> np.ndarray:
-        patient, size = self.patient, self.resolution
+        implant, size = self.patient.implant, self.resolution
         if self.options.placement == "true":
-            return electrode_areas(self.layout, size)
-        if patient.implant != "grid":
+            return electrode_areas(self.patient.layout, size)
+        if not (implant.rows and implant.cols):
             raise UsageError("The paper's downsampling needs a grid implant. Use --preset quick.")
         return np.kron(
-            Frame(patient.rows).coverage(size, size), Frame(patient.cols).coverage(size, size)
+            Frame(implant.rows).coverage(size, size), Frame(implant.cols).coverage(size, size)
         )
 
 
@@ -83,5 +93,5 @@ def electrode_areas(layout: Layout, resolution: int) -> np.ndarray:
     distance, owner = tree.query(np.stack([x, y], axis=-1))
     row, column = np.indices(x.shape) // fine
     areas = np.zeros((len(layout), resolution**2), np.float32)
-    np.add.at(areas, (owner, row * resolution + column), distance <= 0.75 * spacing)
+    np.add.at(areas, (owner, row * resolution + column), distance <= FARTHEST * spacing)
     return areas / np.maximum(areas.sum(axis=1, keepdims=True), 1)

@@ -1,41 +1,54 @@
-"""The invertible network trained with MSE and MMD (section 3.2; Ardizzone et al. 2019)."""
+"""The invertible network, trained with MSE and MMD."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from retina_cli.prosthesis.encoders.base import PAPER_SCHEDULE, Encoder, NetworkOptions
-from retina_cli.prosthesis.encoders.convolutional import with_noise
+from retina_cli.core.settings import NotNegative
+from retina_cli.prosthesis.encoders.base import PairBatch
 from retina_cli.prosthesis.encoders.flows import glow_stack
-from retina_cli.prosthesis.patient.description import Patient
+from retina_cli.prosthesis.encoders.networks import (
+    PAPER_SCHEDULE,
+    Network,
+    NetworkOptions,
+    with_noise,
+)
 
-if TYPE_CHECKING:
-    from retina_cli.prosthesis.encoders.training_data import Lesson
-
+# MMD costs the square of its samples, so it sees only this many of a batch.
 MMD_SAMPLES = 256
 
 
-class Invertible(Encoder):
-    """A flow between a percept and [stimulus, latent]. `direction` is the one trained forwards."""
+class InvertibleOptions(NetworkOptions):
+    blocks: int = Field(3, ge=1, le=64)
+    hidden: int = Field(512, ge=1, le=8192)
+    direction: Literal["percept-to-stimulus", "stimulus-to-percept"] = "percept-to-stimulus"
+    """The way in which the flow is trained forwards."""
+    mmd_weight: NotNegative = 0.1
+    noise: NotNegative = 0.3
+    """Added to training percepts, as a share of their RMS."""
 
-    class Options(NetworkOptions):
-        blocks: int = Field(3, ge=1, le=64)
-        hidden: int = Field(512, ge=1, le=8192)
-        direction: Literal["percept-to-stimulus", "stimulus-to-percept"] = "percept-to-stimulus"
-        mmd_weight: float = Field(0.1, ge=0)
-        noise: float = Field(0.3, ge=0)
 
+class Invertible(Network):
+    """A flow between a percept and a stimulus that is padded with a latent to the same size.
+
+    References:
+        Wu et al. (2024), "Optimizing Retinal Prosthetic Stimuli with Conditional Invertible
+        Neural Networks", section 3.2.
+        Ardizzone et al. (2019), "Analyzing Inverse Problems with Invertible Neural Networks".
+    """
+
+    Options = InvertibleOptions
     # The text says 9 blocks, but Table 2's counts are those of 15.
     paper: ClassVar = PAPER_SCHEDULE | {"blocks": 15, "noise": 0.0, "lr": 3e-4}
+    options: InvertibleOptions
 
-    def __init__(self, patient: Patient, resolution: int, options: Any) -> None:
-        super().__init__(patient, resolution, options)
+    def build(self) -> None:
         self.width = max(self.pixels, self.electrodes)
-        self.flow = glow_stack(self.width, options.blocks, options.hidden, bias=False)
-        self.from_percept = options.direction == "percept-to-stimulus"
+        self.flow = glow_stack(self.width, self.options.blocks, self.options.hidden, bias=False)
+        self.from_percept = self.options.direction == "percept-to-stimulus"
 
     def _padded(self, values: Tensor) -> Tensor:
         return functional.pad(values, (0, self.width - values.shape[1]))
@@ -44,12 +57,12 @@ class Invertible(Encoder):
         return self.flow(self._padded(percepts.flatten(1)), rev=not self.from_percept, jac=False)[0]
 
     def propose(self, targets: Tensor) -> Tensor:
-        unit = self.unit_of(targets)
-        return unit * self._invert(targets / unit[..., None])[:, : self.electrodes]
+        scale = self.scale_of(targets)
+        return scale * self._invert(targets / scale[..., None])[:, : self.electrodes]
 
-    def loss(self, batch: tuple[Tensor, ...], lesson: "Lesson") -> Tensor:
-        unit = self.unit_of(batch[1])
-        stimuli, percepts = batch[0] / unit, batch[1] / unit[..., None]
+    def pair_loss(self, batch: PairBatch) -> Tensor:
+        scale = self.scale_of(batch.percepts)
+        stimuli, percepts = batch.stimuli / scale, batch.percepts / scale[..., None]
         noisy = with_noise(percepts, self.options.noise * self.training)
         if self.from_percept:
             found = self._invert(noisy)

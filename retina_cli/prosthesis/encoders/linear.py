@@ -1,48 +1,59 @@
 """One linear layer from percepts to stimuli, solved in closed form."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, ClassVar
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
-from retina_cli.core.training.loop import Schedule
-from retina_cli.prosthesis.encoders.base import Encoder
-from retina_cli.prosthesis.patient.description import Patient
+from retina_cli.core.settings import Positive
+from retina_cli.core.training.loop import Epochs
+from retina_cli.prosthesis.encoders.base import Encoder, EncoderOptions
 
 if TYPE_CHECKING:
-    from retina_cli.prosthesis.encoders.training_data import Lesson
+    from retina_cli.prosthesis.encoders.training_data import TrainingData
 
+# Past this many pixels, the normal equations are set up in a basis of no more directions.
 MOST_DIRECTIONS = 2048
 
 
+class LinearOptions(EncoderOptions):
+    epochs: Epochs = 0
+    ridge: Positive = 0.01
+    """As a share of the mean variance that an electrode gives the percepts."""
+
+
 class Linear(Encoder):
-    """Ridge regression. Percepts fill few directions and pictures many, hence the ridge."""
+    """Ridge regression from percepts to stimuli.
 
-    class Options(Schedule):
-        epochs: int | None = 0
-        ridge: float = Field(0.01, gt=0)
+    Percepts fill few directions and pictures many, which is why it needs the ridge.
 
-    def __init__(self, patient: Patient, resolution: int, options: Any) -> None:
-        super().__init__(patient, resolution, options)
+    References:
+        Wu et al. (2024), "Optimizing Retinal Prosthetic Stimuli with Conditional Invertible
+        Neural Networks", where it is a baseline.
+    """
+
+    Options = LinearOptions
+    paper: ClassVar = {}
+    options: LinearOptions
+
+    def build(self) -> None:
         self.layer = nn.Linear(self.pixels, self.electrodes, bias=False)
 
     def propose(self, targets: Tensor) -> Tensor:
         return self.layer(targets.flatten(1))
 
     @torch.no_grad()
-    def prepare(self, lesson: "Lesson") -> None:
-        self.layer.weight.copy_(ridge_inverse(lesson, self.options.ridge))
+    def prepare(self, data: "TrainingData") -> None:
+        self.layer.weight.copy_(ridge_inverse(data, self.options.ridge))
 
 
-def ridge_inverse(lesson: "Lesson", ridge: float, most: int | None = None) -> Tensor:
-    """(electrodes, pixels) from one pass over the pairs. `ridge` is a share of the mean variance
-    that an electrode gives the percepts."""
-    assert lesson.pairs
-    basis = _span_of_percepts(lesson) if lesson.pairs.resolution**2 > MOST_DIRECTIONS else None
-    gram = cross = torch.zeros((), dtype=torch.float64, device=lesson.device)
-    for batch in lesson.pairs.in_order(most):
-        stimuli, percepts = (lesson.tensor(part).flatten(1) for part in batch)
+def ridge_inverse(data: "TrainingData", ridge: float, most: int | None = None) -> Tensor:
+    """(electrodes, pixels) from one pass over the pairs, or over the first `most`."""
+    assert data.pairs
+    basis = _span_of_percepts(data) if data.pairs.resolution**2 > MOST_DIRECTIONS else None
+    gram = cross = torch.zeros((), dtype=torch.float64, device=data.device)
+    for batch in data.pairs.in_order(most):
+        stimuli, percepts = data.tensor(batch.stimuli), data.tensor(batch.percepts).flatten(1)
         features = percepts if basis is None else percepts @ basis
         gram = gram + (features.T @ features).double()
         cross = cross + (features.T @ stimuli).double()
@@ -51,11 +62,9 @@ def ridge_inverse(lesson: "Lesson", ridge: float, most: int | None = None) -> Te
     return (weights if basis is None else basis @ weights).T
 
 
-def _span_of_percepts(lesson: "Lesson") -> Tensor:
+def _span_of_percepts(data: "TrainingData") -> Tensor:
     """An orthonormal basis that keeps the normal equations small at a high resolution."""
-    assert lesson.pairs
-    count = min(MOST_DIRECTIONS, max(512, 2 * len(lesson.simulator.simulator.layout)))
-    percepts = torch.cat(
-        [lesson.tensor(part).flatten(1) for _, part in lesson.pairs.in_order(count)]
-    )
-    return torch.linalg.qr(percepts.T).Q
+    assert data.pairs
+    count = min(MOST_DIRECTIONS, max(512, 2 * len(data.pairs.patient.layout)))
+    percepts = [data.tensor(batch.percepts).flatten(1) for batch in data.pairs.in_order(count)]
+    return torch.linalg.qr(torch.cat(percepts).T).Q

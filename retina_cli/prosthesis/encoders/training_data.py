@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from retina_cli.core.storage.runs import Run
 from retina_cli.prosthesis.data.pairs import Pairs
@@ -13,10 +13,10 @@ from retina_cli.prosthesis.patient.torch_simulator import TorchSimulator
 
 
 @dataclass
-class Lesson:
+class TrainingData:
     simulator: TorchSimulator
     targets: Targets
-    """Training pictures. An encoder that learns from pairs is only watched on them."""
+    """Training pictures. An encoder that learns from pairs does not use them."""
     device: str
     pairs: Pairs | None = None
     """Set only for encoders that learn from pairs."""
@@ -24,7 +24,8 @@ class Lesson:
     """Set only for encoders that start from another run."""
 
     @cached_property
-    def critics(self) -> list[torch.nn.Module]:
+    def critics(self) -> list[nn.Module]:
+        """The digit classifiers that the legibility loss consults."""
         from retina_cli.prosthesis.data.classifiers import CRITICS, trained_classifier
 
         resolution = self.simulator.simulator.resolution

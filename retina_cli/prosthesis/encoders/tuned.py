@@ -1,45 +1,56 @@
 """A trained cINN, fine-tuned through the simulator."""
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import torch
-from pydantic import Field
 from torch import Tensor
 
-from retina_cli.prosthesis.encoders.cinn import ConditionalFlow
-from retina_cli.prosthesis.encoders.e2e import PerceptOptions, percept_loss
+from retina_cli.core.settings import NotNegative, Positive
+from retina_cli.core.training.loop import BatchSize, Epochs, Steps
+from retina_cli.prosthesis.encoders.conditional_flow import ConditionalFlow, FlowOptions
+from retina_cli.prosthesis.encoders.percept_loss import PerceptOptions, percept_loss
 
 if TYPE_CHECKING:
-    from retina_cli.prosthesis.encoders.training_data import Lesson
+    from retina_cli.prosthesis.data.targets import PictureBatch
+    from retina_cli.prosthesis.encoders.training_data import TrainingData
+
+
+class TunedOptions(FlowOptions, PerceptOptions):
+    epochs: Epochs = None
+    steps: Steps = 2000
+    batch_size: BatchSize = 256
+    lr: Positive = 5e-4
+    diversity: NotNegative = 1e-3
+    """The weight of the reward for entropy."""
 
 
 class TunedFlow(ConditionalFlow):
-    """Half of each batch is decoded at z = 0 and half at a random z. A reward for entropy keeps
-    the random ones apart, in the directions that the percept hardly shows."""
+    """A cINN that goes on to learn from pictures, by the gradient of their percepts' error.
 
-    class Options(PerceptOptions):
-        steps: int | None = 2000
-        lr: float = Field(5e-4, gt=0)
-        max_gradient_norm: float | None = 1.0
-        blocks: int = 9
-        hidden: int = 512
-        normalise: bool = True
-        diversity: float = Field(1e-3, ge=0)
+    Half of each batch is decoded at z = 0 and half at a random z. A reward for entropy keeps the
+    random ones apart, in the directions that the percept hardly shows. This tuning is our own.
 
-    paper: ClassVar = {}
+    References:
+        Wu et al. (2024), "Optimizing Retinal Prosthetic Stimuli with Conditional Invertible
+        Neural Networks", gives the network.
+    """
+
+    Options = TunedOptions
     learns_from_pairs = False
     starts_from = "cinn"
+    inherited = ("blocks", "hidden", "normalise")
+    options: TunedOptions
 
-    def prepare(self, lesson: "Lesson") -> None:
-        assert lesson.parent
-        lesson.parent.restore(self)
+    def prepare(self, data: "TrainingData") -> None:
+        assert data.parent
+        data.parent.restore(self)
 
-    def loss(self, batch: tuple[Tensor, ...], lesson: "Lesson") -> Tensor:
-        latent = self.origin(batch[0])
+    def picture_loss(self, batch: "PictureBatch", data: "TrainingData") -> Tensor:
+        latent = self.origin(batch.targets)
         if self.training:
             latent[1::2] = torch.randn_like(latent[1::2])
-        proposed, likelihood = self.decode(latent, batch[0])
-        loss = percept_loss(self, proposed, batch, lesson)
+        proposed, likelihood = self.decode(latent, batch.targets)
+        loss = percept_loss(self, self.options, proposed, batch, data)
         if not self.training:
             return loss
         return loss + self.options.diversity * likelihood[1::2].mean() / self.electrodes

@@ -1,36 +1,48 @@
 """Figures of implants and encoders."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from retina_cli.core.errors import RetinaError
-from retina_cli.core.reporting.figures import curves, grid, run_names
-from retina_cli.core.storage.runs import Run
+from retina_cli.core.errors import RetinaError, UsageError
+from retina_cli.core.reading.arrays import ArraySource
+from retina_cli.core.reporting.figures import grid
+from retina_cli.core.storage.runs import run_names
 from retina_cli.prosthesis.data.pairs import draw_stimuli
 from retina_cli.prosthesis.data.targets import DEFAULT, Targets
+from retina_cli.prosthesis.evaluation.columns import VALIDATION_MSE
 from retina_cli.prosthesis.inference.trained import TrainedEncoder
-from retina_cli.prosthesis.patient.description import Patient
-from retina_cli.prosthesis.patient.placement import Layout
-from retina_cli.prosthesis.patient.simulator import Simulator
+from retina_cli.prosthesis.patient.description import Patient, PatientSource
+from retina_cli.prosthesis.patient.simulator import DEFAULT_RESOLUTION, Simulator
+from retina_cli.prosthesis.phosphenes.axon_map.constants import AxonMapConstants
+from retina_cli.prosthesis.phosphenes.layout import Layout
+from retina_cli.prosthesis.runs import EncoderRun
 
 COLUMNS = 10
-WORST = 50
-SEARCH_STEPS = 100
+# The likelihood figure searches the latents of this many of the worst targets, for so many steps.
+WORST, SEARCH_STEPS = 50, 100
 MOST_IN_A_REPORT = 8
 
 
-def implant(runs: Sequence[Run], *, patient: str | Path = "paper") -> Figure:
+def patient_shown(runs: Sequence[EncoderRun], source: PatientSource | None) -> Patient:
+    """The one patient that the runs and --patient agree on."""
+    patients = {run.patient for run in runs} | ({Patient.load(source)} if source else set())
+    if len(patients) > 1:
+        raise UsageError("This figure shows one patient. Name one run, or give --patient alone.")
+    return patients.pop() if patients else Patient.load("paper")
+
+
+def implant(person: Patient) -> Figure:
     """The electrodes on the axon map, with the outline of the simulated field."""
     from retina_cli.prosthesis.phosphenes.axon_map.anatomy import build_model
 
-    person = _patient(runs, patient)
-    layout = Layout.of(person)
-    model = build_model(person, layout.field, 28)
+    layout, constants = person.layout, person.constants
+    # A model that ignores the axons is drawn over the usual ones.
+    axons = constants if isinstance(constants, AxonMapConstants) else AxonMapConstants()
+    model = build_model(layout, axons, DEFAULT_RESOLUTION)
     figure, ((axes,),) = grid(1, 1, 6.5, 6)
     for bundle in model.grow_axon_bundles(n_bundles=120, prune=False):
         axes.plot(*bundle.T, color="0.75", linewidth=0.7, zorder=1)
@@ -45,33 +57,33 @@ def implant(runs: Sequence[Run], *, patient: str | Path = "paper") -> Figure:
             *layout.microns[~layout.alive].T, marker="x", color="k", zorder=3, label="dead"
         )
     reach = max(5500, 1.1 * np.abs(layout.microns).max(), 1.1 * np.abs([x, y]).max())
-    axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal", title=f"{person.eye} eye")
+    axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal", title=f"{layout.eye} eye")
     axes.set(xlabel="x on the retina (µm)", ylabel="y on the retina (µm)")
     axes.legend(loc="lower left", frameon=True)
     return figure
 
 
 def gallery(
-    runs: Sequence[Run], *, targets: str | Path = DEFAULT, refine: int = 0, device: str = "auto"
+    runs: Sequence[EncoderRun], targets: ArraySource | None, refine: int, device: str
 ) -> Figure:
     """Figure 7: targets, then each encoder's stimuli (red is negative) and their percepts."""
     encoders = [TrainedEncoder(run, device) for run in runs]
     finest = max(encoders, key=lambda encoder: encoder.resolution)
-    shown = Targets.load(targets, "test", finest.frame())[:COLUMNS]
+    shown = _test_targets(targets, finest)[:COLUMNS]
     figure, axes = _bare_grid(1 + 2 * len(runs), len(shown))
     _show_row(axes[0], "target", shown.at(finest.resolution), finest)
     for index, (encoder, name) in enumerate(zip(encoders, run_names(runs), strict=True)):
         stimuli = encoder.encode(shown.at(encoder.resolution), refine=refine)
-        _show_stimuli(axes[1 + 2 * index], f"{name}\nstimulus", stimuli, encoder.network.layout)
+        _show_stimuli(axes[1 + 2 * index], f"{name}\nstimulus", stimuli, encoder.patient.layout)
         _show_row(
             axes[2 + 2 * index], f"{name}\npercept", encoder.simulator.simulator(stimuli), encoder
         )
     return figure
 
 
-def pairs(runs: Sequence[Run], *, patient: str | Path = "paper") -> Figure:
+def pairs(patient: Patient) -> Figure:
     """Figure 7a: random stimuli and their signed percepts at two resolutions. Red is negative."""
-    simulators = [Simulator(_patient(runs, patient), resolution) for resolution in (9, 28)]
+    simulators = [Simulator(patient, resolution) for resolution in (9, 28)]
     stimuli = draw_stimuli(simulators[0], COLUMNS, np.random.default_rng(0))
     figure, axes = _bare_grid(3, COLUMNS)
     _show_stimuli(axes[0], "stimulus", stimuli, simulators[0].layout)
@@ -83,8 +95,8 @@ def pairs(runs: Sequence[Run], *, patient: str | Path = "paper") -> Figure:
     return figure
 
 
-def _patient(runs: Sequence[Run], source: str | Path) -> Patient:
-    return Patient(**runs[0].settings["patient"]) if runs else Patient.load(source)
+def _test_targets(source: ArraySource | None, encoder: TrainedEncoder) -> Targets:
+    return Targets.load(DEFAULT if source is None else source, "test", encoder.frame())
 
 
 def _bare_grid(rows: int, columns: int) -> tuple[Figure, Any]:
@@ -114,13 +126,12 @@ def _label(panel: Any, text: str) -> None:
     panel.set_ylabel(text, rotation=0, ha="right", va="center")
 
 
-def likelihood(runs: Sequence[Run], *, targets: str | Path = DEFAULT) -> Figure:
+def likelihood(runs: Sequence[EncoderRun], targets: ArraySource | None) -> Figure:
     """Figure 6: a cINN's likelihood against MSE, and the worst after a latent search."""
-    flows = [encoder for encoder in map(TrainedEncoder, runs) if hasattr(encoder.network, "decode")]
-    if not flows:
+    flows = ((encoder, encoder.flow) for encoder in map(TrainedEncoder, runs) if encoder.flow)
+    encoder, network = next(flows, (None, None))
+    if encoder is None or network is None:
         raise RetinaError("This figure needs a cINN. Train one with `retina train --model cinn`.")
-    encoder = flows[0]
-    network: Any = encoder.network
     simulator = encoder.simulator.simulator
 
     def outcome(images: torch.Tensor, steps: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -133,9 +144,7 @@ def likelihood(runs: Sequence[Run], *, targets: str | Path = DEFAULT) -> Figure:
         )
         return log_likelihood.numpy(), errors.numpy()
 
-    pictures = torch.from_numpy(
-        Targets.load(targets, "test", encoder.frame())[:1000].at(encoder.resolution)
-    )
+    pictures = torch.from_numpy(_test_targets(targets, encoder)[:1000].at(encoder.resolution))
     random = torch.from_numpy(simulator(draw_stimuli(simulator, 500, np.random.default_rng(0))))
     figure, ((left, right),) = grid(1, 2, 4.2, 3.4)
     left.scatter(
@@ -150,7 +159,7 @@ def likelihood(runs: Sequence[Run], *, targets: str | Path = DEFAULT) -> Figure:
     right.plot([start[0], end[0]], [start[1], end[1]], color="0.8", linewidth=0.7, zorder=0)
     right.scatter(*start, s=12, label="z = 0")
     right.scatter(*end, s=12, label="after searching z")
-    left.set(yscale="log", title="At z = 0")
+    left.set(yscale="log", title=f"{encoder.run.path.name} at z = 0")
     left.yaxis.set_major_formatter("{x:g}")
     right.set_title(f"The {len(worst)} worst targets")
     for panel in (left, right):
@@ -160,12 +169,12 @@ def likelihood(runs: Sequence[Run], *, targets: str | Path = DEFAULT) -> Figure:
 
 
 def for_report(
-    runs: Sequence[Run], *, targets: str | Path = DEFAULT, device: str = "auto"
+    runs: Sequence[EncoderRun], targets: ArraySource | None, device: str
 ) -> Iterator[tuple[str, Figure]]:
-    yield "Training curves", curves(runs)
-    best = sorted(runs, key=lambda run: run.facts["best"].get("val_mse", np.inf))[:MOST_IN_A_REPORT]
+    best = sorted(runs, key=lambda run: run.facts.best.get(VALIDATION_MSE.name, np.inf))
+    best = best[:MOST_IN_A_REPORT]
     chosen = f", for the {len(best)} runs that are best on validation" * (len(best) < len(runs))
     yield (
         f"Targets, stimuli (red is negative) and percepts{chosen}",
-        gallery(best, targets=targets, device=device),
+        gallery(best, targets, 0, device),
     )

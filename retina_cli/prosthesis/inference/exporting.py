@@ -2,17 +2,17 @@
 
 import torch
 
-from retina_cli.core.storage.runs import Run
 from retina_cli.core.training.onnx import Exportable
 from retina_cli.prosthesis.data.framing import Frame
 from retina_cli.prosthesis.data.shapes import draw_shapes
 from retina_cli.prosthesis.inference.trained import TrainedEncoder
+from retina_cli.prosthesis.runs import EncoderRun
 
 
-def exportable(run: Run) -> Exportable:
+def exportable(run: EncoderRun) -> Exportable:
     encoder = TrainedEncoder(run)
     targets = torch.from_numpy(Frame(encoder.resolution).place(draw_shapes(32, 0) / 255)).float()
-    metadata = {"electrodes": encoder.electrodes, "patient": run.settings["patient"]}
+    metadata = {"electrodes": encoder.electrodes, "patient": run.settings.patient}
     return Exportable(
         encoder.network, targets, encoder.encode(targets), ("targets", "stimuli"), metadata
     )

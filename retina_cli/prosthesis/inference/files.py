@@ -4,69 +4,65 @@ import csv
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
 from retina_cli.core.errors import RetinaError, UsageError
-from retina_cli.core.reading.arrays import npy_writer
+from retina_cli.core.reading.arrays import files_among
+from retina_cli.core.reading.pictures import frame_rate_of, list_sources
 from retina_cli.core.reporting.escapes import for_spreadsheet
 from retina_cli.core.reporting.progress import progress
-from retina_cli.core.storage.outputs import output_file
-from retina_cli.prosthesis.data.framing import frame_rate_of, list_sources, read_targets
+from retina_cli.core.storage.npy import npy_writer
+from retina_cli.core.storage.outputs import STANDARD_STREAM, Draft, Output, stamp_for
+from retina_cli.prosthesis.data.framing import read_targets
 from retina_cli.prosthesis.inference.preview import preview_writer
-from retina_cli.prosthesis.inference.trained import TrainedEncoder
+from retina_cli.prosthesis.inference.trained import Encoding, TrainedEncoder
 
 
 def encode_files(
     encoder: TrainedEncoder,
     inputs: Sequence[Path],
-    output: Path,
-    *,
-    preview: Path | None = None,
+    output: Output,
+    how: Encoding,
     fit: str = "contain",
-    seed: int = 0,
-    force: bool = False,
-    **options: Any,
-) -> Path:
-    """One row for each picture or frame, in order. `options` go to `TrainedEncoder.encode`."""
-    if output.suffix.lower() not in (".npy", ".csv"):
-        raise UsageError(f"{output} must end in .npy or .csv.")
+    preview: Output | None = None,
+) -> None:
+    """One row for each picture or frame, in order."""
+    as_csv = output.suffix(".npy", ".csv") == ".csv"
+    if preview and preview.path == STANDARD_STREAM:
+        raise UsageError("Standard output is for the stimuli. Give --preview a file name.")
     sources, frame = list_sources(inputs), encoder.frame(fit)
-    random, done = torch.Generator().manual_seed(seed), 0
+    files, random, done = files_among(*sources), torch.Generator().manual_seed(how.seed), 0
     with ExitStack() as stack:
+        draft = stack.enter_context(output.writing(files))
         write = stack.enter_context(
-            _stimulus_writer(stack.enter_context(output_file(output, force)), encoder.electrodes)
+            _csv_writer(draft, encoder.electrodes) if as_csv else npy_writer(draft)
         )
         if preview:
-            draft = stack.enter_context(output_file(preview, force))
+            stamp = stamp_for("preview", encoder.run.store.content, how, fit, *sources)
             show = stack.enter_context(
-                preview_writer(draft, frame.aspect, frame_rate_of(sources[0]))
+                preview_writer(preview, files, stamp, frame.aspect, frame_rate_of(sources[0]))
             )
         report = stack.enter_context(progress("Encoding", None))
         for targets in read_targets(sources, frame):
-            write(stimuli := encoder.encode(targets, seed=random, **options))
+            write(stimuli := encoder.encode_with(targets, how, random))
             if preview:
-                show(
-                    targets,
-                    encoder.simulator.simulator(stimuli if stimuli.ndim == 2 else stimuli[:, 0]),
-                )
+                shown = stimuli[:, 0] if how.samples else stimuli
+                show(targets, encoder.simulator.simulator(shown))
             report(done := done + len(targets))
         if not done:
             raise RetinaError(f"{sources[0]} holds no frame.")
-    return output
 
 
 @contextmanager
-def _stimulus_writer(path: Path, electrodes: list[str]) -> Iterator[Callable[[np.ndarray], object]]:
-    if path.suffix.lower() == ".npy":
-        with npy_writer(path) as writer:
-            yield writer.append
-        return
-    with path.open("w", newline="", encoding="utf-8") as file:
+def _csv_writer(draft: Draft, electrodes: list[str]) -> Iterator[Callable[[np.ndarray], None]]:
+    def append(stimuli: np.ndarray) -> None:
+        rows.writerows((stimuli + 0.0).reshape(-1, len(electrodes)).astype(str))  # No "-0.0".
+        file.flush()
+        draft.compare()
+
+    with draft.path.open("w", newline="", encoding="utf-8") as file:
         rows = csv.writer(file, lineterminator="\n")
         rows.writerow(map(for_spreadsheet, electrodes))
-        yield lambda stimuli: rows.writerows(
-            (stimuli + 0.0).reshape(-1, len(electrodes)).astype(str)
-        )
+        yield append

@@ -1,14 +1,14 @@
 """Each target beside its percept, as a video or a sheet of pictures."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
-from retina_cli.core.errors import UsageError
 from retina_cli.core.reading import video
+from retina_cli.core.storage.outputs import Output
 
 HEIGHT = 224
 MOST_ON_A_SHEET, SHEET_COLUMNS = 24, 3
@@ -17,14 +17,21 @@ GAP = 8
 Show = Callable[[np.ndarray, np.ndarray], None]
 
 
-def preview_writer(path: Path, aspect: float, frame_rate: float) -> AbstractContextManager[Show]:
+@contextmanager
+def preview_writer(
+    output: Output, inputs: Iterable[Path], stamp: str, aspect: float, frame_rate: float
+) -> Iterator[Show]:
     """Gives a function to call with blocks of targets and percepts."""
+    suffix = output.suffix(".png", ".jpg", ".jpeg", ".mp4", ".gif")
     width = 2 * round(HEIGHT * min(max(aspect, 0.25), 4) / 2)
-    if path.suffix.lower() in (".mp4", ".gif"):
-        return _video(path, width, frame_rate)
-    if path.suffix.lower() in (".png", ".jpg", ".jpeg"):
-        return _sheet(path, width)
-    raise UsageError("--preview must end in .mp4, .gif, .png or .jpg.")
+    # ffmpeg writes no comment in a GIF.
+    with output.writing(inputs, "" if suffix == ".gif" else stamp) as draft:
+        if suffix in (".mp4", ".gif"):
+            with video.grey_writer(draft.path, (2 * width, HEIGHT), frame_rate, stamp) as write:
+                yield lambda targets, percepts: write(_side_by_side(targets, percepts))
+        else:
+            with _sheet(draft.path, width, stamp) as show:
+                yield show
 
 
 def _side_by_side(targets: np.ndarray, percepts: np.ndarray) -> np.ndarray:
@@ -32,13 +39,7 @@ def _side_by_side(targets: np.ndarray, percepts: np.ndarray) -> np.ndarray:
 
 
 @contextmanager
-def _video(path: Path, width: int, frame_rate: float) -> Iterator[Show]:
-    with video.grey_writer(path, (2 * width, HEIGHT), frame_rate) as write:
-        yield lambda targets, percepts: write(_side_by_side(targets, percepts))
-
-
-@contextmanager
-def _sheet(path: Path, width: int) -> Iterator[Show]:
+def _sheet(path: Path, width: int, stamp: str) -> Iterator[Show]:
     pairs: list[np.ndarray] = []
     yield lambda targets, percepts: pairs.extend(
         _side_by_side(targets, percepts)[: MOST_ON_A_SHEET - len(pairs)]
@@ -48,4 +49,5 @@ def _sheet(path: Path, width: int) -> Iterator[Show]:
     for index, pair in enumerate(pairs):
         enlarged = Image.fromarray(pair).resize((2 * width, HEIGHT), Image.Resampling.NEAREST)
         sheet.paste(enlarged, (index % columns * across, index // columns * down))
-    sheet.save(path)
+    (text := PngImagePlugin.PngInfo()).add_text("Comment", stamp)
+    sheet.save(path, pnginfo=text, comment=stamp)

@@ -6,105 +6,153 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
+from pydantic import Field
 from torch import Tensor
 
-from retina_cli.core.errors import RetinaError, UsageError
-from retina_cli.core.reading.arrays import spans
-from retina_cli.core.storage.runs import Run
+from retina_cli.core.errors import RetinaError, UsageError, system_failures
+from retina_cli.core.reading.arrays import as_array, spans
+from retina_cli.core.reading.pictures import to_unit_range
+from retina_cli.core.resources import require_memory
+from retina_cli.core.settings import NotNegative, Seed, Settings
 from retina_cli.core.training.devices import choose_device
-from retina_cli.prosthesis.data.framing import Frame, as_stack, to_unit_range
-from retina_cli.prosthesis.encoders import MODELS, encoder_class
-from retina_cli.prosthesis.patient.description import Patient
+from retina_cli.prosthesis.data.framing import Frame, check_stack
+from retina_cli.prosthesis.patient.torch_simulator import TorchSimulator
+from retina_cli.prosthesis.runs import EncoderRun
 
 if TYPE_CHECKING:
-    from retina_cli.prosthesis.patient.torch_simulator import TorchSimulator
+    from retina_cli.prosthesis.encoders.conditional_flow import ConditionalFlow
 
 PIXELS_PER_BATCH = 1 << 19
+NAME = "The array of targets"
+
+
+class Encoding(Settings):
+    """The options of `TrainedEncoder.encode`."""
+
+    refine: int = Field(0, ge=0, le=10**9)
+    samples: int = Field(0, ge=0, le=10_000)
+    search: int = Field(0, ge=0, le=10**9)
+    temperature: NotNegative = 1.0
+    seed: Seed = 0
 
 
 class TrainedEncoder:
-    """The encoder of a run. `network` is its torch module."""
+    """The encoder of a run, which turns pictures into stimuli for that run's patient.
 
-    def __init__(self, run: Path | str | Run, device: str = "cpu") -> None:
-        self.run = Run.load(run)
-        if self.run.model not in MODELS:
-            raise RetinaError(f"{self.run.path} is a {self.run.model} run, which is no encoder.")
-        settings, kind = self.run.settings, encoder_class(self.run.model)
-        self.patient, self.resolution = Patient(**settings["patient"]), settings["resolution"]
-        self.device = choose_device(device)
-        with torch.random.fork_rng(devices=[]):
-            self.network = kind(self.patient, self.resolution, kind.Options(**settings["options"]))
-        self.run.restore(self.network)
-        self.network.to(self.device).requires_grad_(False)
-        self.electrodes: list[str] = self.network.layout.names.tolist()
+    `electrodes` names a stimulus's columns, and `network` is the torch module.
+
+    Arguments:
+        run: The folder that `train` made.
+        device: "cpu", "cuda" or "auto".
+
+    Example:
+        >>> from retina_cli import train
+        >>> encoder = TrainedEncoder(train("down", resolution=9))
+        >>> encoder.encode(np.ones((3, 120, 160))).shape
+        (3, 81)
+    """
+
+    @system_failures()
+    def __init__(self, run: Path | str | EncoderRun, device: str = "cpu") -> None:
+        self.run, self.device = EncoderRun.load(run), choose_device(device)
+        self.patient, self.resolution = self.run.patient, self.run.resolution
+        self.network = self.run.network().to(self.device)
+        self.electrodes = self.run.facts.electrodes
         self.batch_size = max(2, PIXELS_PER_BATCH // self.resolution**2 // 64) * 64
 
     @cached_property
-    def simulator(self) -> "TorchSimulator":
-        from retina_cli.prosthesis.patient.torch_simulator import TorchSimulator
-
+    def simulator(self) -> TorchSimulator:
         return TorchSimulator(self.patient, self.resolution)
 
-    def frame(self, fit: str = "contain") -> Frame:
-        return Frame(self.resolution, self.network.layout.aspect, fit)
+    @property
+    def flow(self) -> "ConditionalFlow | None":
+        """The network, if it is a cINN."""
+        from retina_cli.prosthesis.encoders.conditional_flow import ConditionalFlow
 
+        return self.network if isinstance(self.network, ConditionalFlow) else None
+
+    def frame(self, fit: str = "contain") -> Frame:
+        return Frame(self.resolution, self.patient.layout.aspect, fit)
+
+    @system_failures()
     def encode(
         self,
-        targets: Any,
+        targets: ArrayLike,
         *,
         refine: int = 0,
         samples: int = 0,
         search: int = 0,
         temperature: float = 1.0,
-        seed: int | torch.Generator = 0,
+        seed: int = 0,
     ) -> np.ndarray:
-        """Targets (N, H, W) of any size to stimuli (N, electrodes); or one (H, W) to one.
+        """Targets (N, H, W) of any size to stimuli (N, electrodes), or one (H, W) to one.
 
-        A cINN can draw `samples` stimuli for each target, (N, samples, electrodes), and can
-        `search` its latent for that many steps for a higher likelihood.
+        Arguments:
+            targets: Grey pictures, as floats in [0, 1] or as 8 or 16 bits.
+            refine: Gradient steps on each stimulus, through the simulator.
+            samples: A cINN draws this many stimuli for each target: (N, samples, electrodes).
+            search: A cINN searches its latent for this many steps, for a higher likelihood.
+            temperature: The standard deviation of the samples' latents.
+            seed: For those samples.
         """
-        targets = np.asarray(targets)
-        as_stack(targets.shape, "The array of targets")
-        if (samples or search) and not hasattr(self.network, "decode"):
+        asked = {"refine": refine, "samples": samples, "search": search, "seed": seed}
+        how = Encoding.parse(asked | {"temperature": temperature}, error=UsageError)
+        return self.encode_with(targets, how, torch.Generator().manual_seed(how.seed))
+
+    def encode_with(self, targets: ArrayLike, how: Encoding, random: torch.Generator) -> np.ndarray:
+        """`encode`, for a caller whose blocks of targets share one stream of random numbers."""
+        targets = as_array(targets, NAME)
+        check_stack(targets.shape, NAME)
+        if (how.samples or how.search) and not self.flow:
             raise UsageError(f"--samples and --search need a cINN, and this is {self.run.model}.")
-        random = torch.Generator().manual_seed(seed) if isinstance(seed, int) else seed
-        stack, draws = targets.reshape(-1, *targets.shape[-2:]), max(samples, 1)
+        if how.temperature != 1 and not how.samples:
+            raise UsageError("--temperature has no effect without --samples.")
+        stack, draws = targets if targets.ndim == 3 else targets[None], max(how.samples, 1)
+        if how.samples:
+            require_memory(4 * len(stack) * draws * len(self.electrodes), "Lower --samples.")
         stimuli = np.empty((len(stack), draws, len(self.electrodes)), np.float32)
         for rows in spans(len(stack), max(1, self.batch_size // draws)):
-            placed = self.frame().place_array(to_unit_range(stack[rows], "The array of targets"))
+            placed = self.frame().place_array(to_unit_range(stack[rows], NAME))
             batch = torch.from_numpy(placed).to(self.device).repeat_interleave(draws, dim=0)
             latent = None
-            if samples or search:
+            if how.samples or how.search:
                 noise = torch.randn(len(batch), len(self.electrodes), generator=random)
-                latent = noise.to(self.device) * (temperature if samples else 0)
-            found = self.encode_tensor(batch, refine, latent, search)
+                latent = noise.to(self.device) * (how.temperature if how.samples else 0)
+            found = self.encode_tensor(batch, how.refine, latent, how.search)
             stimuli[rows] = found.unflatten(0, (-1, draws)).cpu().numpy()
-        return stimuli.reshape(
-            *targets.shape[:-2], *[samples] * bool(samples), len(self.electrodes)
-        )
+        stimuli = stimuli if how.samples else stimuli[:, 0]
+        return stimuli if targets.ndim == 3 else stimuli[0]
 
     @torch.no_grad()
     def encode_tensor(
         self, targets: Tensor, refine: int = 0, latent: Tensor | None = None, search: int = 0
     ) -> Tensor:
-        network: Any = self.network
-        if latent is None:
-            stimuli = network(targets)
+        """Placed targets (N, resolution, resolution) on the device, to stimuli there."""
+        if latent is not None and (flow := self.flow):
+            latent = flow.search(targets, latent, search) if search else latent
+            stimuli = flow.deliver(flow.decode(latent, targets)[0], targets)
         else:
-            latent = network.search(targets, latent, search) if search else latent
-            stimuli = network.deliver(network.decode(latent, targets)[0], targets)
+            stimuli = self.network(targets)
         if not stimuli.isfinite().all():
             raise RetinaError(f"{self.run.path} gives stimuli that are not finite. Train it again.")
         if refine:
             from retina_cli.prosthesis.inference.refine import refine as refined
 
-            stimuli = refined(stimuli, targets, self.simulator, network.limits, refine)
+            stimuli = refined(stimuli, targets, self.simulator, self.network.limits, refine)
         return stimuli
 
-    def stimulus(self, targets: Any, frame_rate: float = 30.0, refine: int = 0) -> Any:
-        """A pulse2percept `Stimulus`: static for one target, else one time point a frame."""
+    def stimulus(self, targets: ArrayLike, frame_rate: float = 30.0, refine: int = 0) -> Any:
+        """A pulse2percept `Stimulus`: static for one target, else one time point a frame.
+
+        Arguments:
+            targets, refine: As for `encode`.
+            frame_rate: Targets a second.
+        """
         from pulse2percept.stimuli import Stimulus
 
+        if not 0 < frame_rate < np.inf:
+            raise UsageError(f"frame_rate {frame_rate} must be a positive number of Hz.")
         stimuli = self.encode(targets, refine=refine)
         if stimuli.ndim == 1:
             return Stimulus(stimuli[:, None], electrodes=self.electrodes)

@@ -1,140 +1,178 @@
-"""A patient: an implant, its place on the retina, the Axon Map constants and device limits."""
+"""A patient, put together from the flat keys of a patient file."""
 
-import math
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any
 
-from pydantic import Field, field_validator, model_validator
+import numpy as np
+from pydantic import AfterValidator
 
-from retina_cli.core.errors import RetinaError, unknown
+from retina_cli.core.errors import RetinaError, listing, system_failures, unknown
 from retina_cli.core.settings import Settings, read_toml
-from retina_cli.core.storage.cache import digest
+from retina_cli.core.storage.files import digest
+from retina_cli.prosthesis.patient.device import DeviceLimits
+from retina_cli.prosthesis.patient.implant import SHEETS, Implant
+from retina_cli.prosthesis.patient.placement import Placement, place
+from retina_cli.prosthesis.phosphenes import phosphene_model
+from retina_cli.prosthesis.phosphenes.layout import Layout
 
-MAX_ELECTRODES = 4096
-IMPLANTS = ("grid", "ArgusI", "ArgusII", "IMIE")
-LIMITS = {"amplitude", "max_total", "max_active", "levels"}
-Degrees = Annotated[float, Field(ge=-90, le=90)]
-Microns = Annotated[float, Field(ge=-20_000, le=20_000)]
-# Forgives the rounding in 0.3 / 0.1 and the like.
-WHOLE = 1 + 1e-12
+PAPER_FIELD = (-7.0, 7.0, -7.0, 7.0)
 
 
-class Patient(Settings):
-    """The keys of a patient file. `implant` is a name, or (name, x, y) for each electrode."""
+class Patient:
+    """An implant, its placement, a phosphene model's constants, and the device's limits.
 
-    implant: str | tuple[tuple[str, Microns, Microns], ...] = "grid"
-    rows: int = Field(9, ge=1)
-    cols: int = Field(9, ge=1)
-    pitch_um: float = Field(500.0, gt=0)
-    eye: Literal["right", "left"] = "right"
-    x_um: Microns = 0.0
-    y_um: Microns = 0.0
-    rotation_deg: float = 0.0
-    rho_um: float = Field(400.0, gt=0)
-    lambda_um: float = Field(1550.0, ge=10)
-    optic_disc_deg: tuple[Degrees, Degrees] = (15.5, 1.5)
-    field_deg: tuple[Degrees, Degrees, Degrees, Degrees] | None = None
-    meridian_blend_deg: float = Field(0.0, ge=0, le=90)
-    dead: tuple[str, ...] = ()
-    amplitude: tuple[float, float] = (-3.0, 3.0)
-    max_total: float | None = Field(None, gt=0)
-    max_active: int | None = Field(None, ge=1)
-    levels: int | None = Field(None, ge=2, le=65_536)
+    The arguments are the keys of a patient file. They end up in the attributes `implant`,
+    `placement`, `constants` and `limits`.
+
+    Arguments:
+        implant: "grid", "ArgusI", "ArgusII" or "IMIE". Or the electrodes' places in microns: a
+            CSV file, an (electrodes, 2) array, or a list of (name, x, y).
+        rows, cols, pitch_um: The size of a grid. Default: 9, 9 and 500.
+        dead: The names of electrodes that stay at zero.
+        eye: "right" or "left".
+        x_um, y_um, rotation_deg: The implant's place on the retina.
+        field_deg: xmin, xmax, ymin and ymax to simulate. Default: the square that the array covers.
+        model: The phosphene model.
+        rho_um, lambda_um: A phosphene's spread across and along axons. Default: 400 and 1550.
+        optic_disc_deg: Where the axons meet. Default: (15.5, 1.5).
+        meridian_blend_deg: Blurring across the horizontal meridian. Default: 0.
+        amplitude: The lowest and the highest of one electrode.
+        max_total: The largest sum of magnitudes.
+        max_active: The most electrodes on at once.
+        levels: How many amplitudes the device can give, zero among them.
+        constants: Any further constants that the phosphene model has.
+
+    Example:
+        >>> patient = Patient(implant="ArgusII", rho_um=300, amplitude=(0, 1.5))
+        >>> len(patient.layout), patient.constants.rho_um, patient.limits.amplitude
+        (60, 300.0, (0.0, 1.5))
+        >>> patient.replace(rho_um=200).as_keys()["rho_um"]
+        200.0
+    """
+
+    @system_failures()
+    def __init__(
+        self,
+        /,
+        *,
+        implant: str | Path | np.ndarray | Sequence[tuple[str, float, float]] = "grid",
+        rows: int | None = None,
+        cols: int | None = None,
+        pitch_um: float | None = None,
+        dead: Sequence[str] = (),
+        eye: str = "right",
+        x_um: float = 0.0,
+        y_um: float = 0.0,
+        rotation_deg: float = 0.0,
+        field_deg: Sequence[float] | None = None,
+        model: str = "axon-map",
+        rho_um: float | None = None,
+        lambda_um: float | None = None,
+        optic_disc_deg: Sequence[float] | None = None,
+        meridian_blend_deg: float | None = None,
+        amplitude: Sequence[float] = (-3.0, 3.0),
+        max_total: float | None = None,
+        max_active: int | None = None,
+        levels: int | None = None,
+        **constants: object,
+    ) -> None:
+        keys = dict(locals())
+        self.model = str(model).lower()
+        self.model_class = phosphene_model(self.model)
+        parts = (Implant, Placement, self.model_class.Constants, DeviceLimits)
+        known = ["model", *(key for part in parts for key in _keys_of(part))]
+        keys |= keys.pop("constants")
+        del keys["self"]
+        for key, value in keys.items():
+            if value is not None and key not in known:
+                raise RetinaError(unknown("setting", key, known))
+        self.implant = Implant.parse({key: keys[key] for key in _keys_of(Implant)})
+        self.placement = Placement.parse({key: keys[key] for key in _keys_of(Placement)})
+        self.limits = DeviceLimits.parse({key: keys[key] for key in _keys_of(DeviceLimits)})
+        self.constants = self.model_class.Constants.parse(
+            {key: keys[key] for key in _keys_of(parts[2]) if keys.get(key) is not None}
+        )
 
     @classmethod
-    def load(cls, source: "str | Path | Patient" = "paper") -> "Patient":
-        """The built-in `paper` patient, or a TOML file."""
+    @system_failures()
+    def load(cls, source: "PatientSource" = "paper") -> "Patient":
+        """The built-in "paper" patient, or the one in a TOML file."""
         if isinstance(source, Patient):
             return source
-        if source == "paper":
-            return cls(field_deg=(-7.0, 7.0, -7.0, 7.0))
-        path = Path(source)
-        if not path.is_file():
-            raise RetinaError(f"No patient file {path}. Give a TOML file, or 'paper'.")
-        values = read_toml(path)
-        implant = values.get("implant")
-        if isinstance(implant, str) and implant.lower().endswith((".csv", ".tsv")):
-            values["implant"] = read_electrodes(path.parent / implant)
-        patient = cls.parse(values, path)
-        if patient.implant != "grid" and (stray := {"rows", "cols", "pitch_um"} & set(values)):
-            raise RetinaError(f'{path}: {min(stray)} is for implant = "grid" only.')
-        return patient
-
-    @field_validator("eye", mode="before")
-    @classmethod
-    def _any_case(cls, eye: Any) -> Any:
-        return eye.lower() if isinstance(eye, str) else eye
-
-    @field_validator("implant")
-    @classmethod
-    def _known_implant(cls, implant: Any) -> Any:
-        if not isinstance(implant, str):
-            return implant
-        for name in IMPLANTS:
-            if name.lower() == implant.lower().replace(" ", ""):
-                return name
-        raise ValueError(unknown("implant", implant, [*IMPLANTS, "FILE.csv"]))
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        count = self.rows * self.cols if isinstance(self.implant, str) else len(self.implant)
-        if count > MAX_ELECTRODES:
-            raise ValueError(f"{count:,} electrodes are past the limit of {MAX_ELECTRODES:,}.")
-        if (field := self.field_deg) and (field[0] >= field[1] or field[2] >= field[3]):
-            raise ValueError("field_deg is [xmin, xmax, ymin, ymax], each min below its max.")
-        if self.optic_disc_deg[0] == 0:
-            raise ValueError("optic_disc_deg cannot have x = 0. It is usually near [15.5, 1.5].")
-        low, high = self.amplitude
-        if not low <= 0 <= high or low == high:
-            raise ValueError("amplitude is [lowest, highest], and must include 0, which is off.")
-        if self.step and self.step > max(-low, high) * WHOLE:
-            raise ValueError(f"levels = {self.levels} leaves only 0 within amplitude. Raise it.")
-        if self.step and self.max_total and self.step > self.max_total * WHOLE:
-            raise ValueError(
-                f"max_total = {self.max_total:g} is below one of the levels' steps of "
-                f"{self.step:g}, so no electrode could be on."
+        if not isinstance(source, str | Path):
+            raise RetinaError(
+                f"A patient is a Patient, a TOML file or 'paper', not {source!r:.40}."
             )
-        return self
+        if source == "paper":
+            return cls(field_deg=PAPER_FIELD)
+        if not (path := Path(source)).is_file():
+            raise RetinaError(f"No patient file {path}. Give a TOML file, or 'paper'.")
+        keys = read_toml(path)
+        if isinstance(implant := keys.get("implant"), str) and implant.lower().endswith(SHEETS):
+            keys["implant"] = path.parent / implant
+        try:
+            return cls(**keys)
+        except RetinaError as error:
+            raise RetinaError(f"{path}: {error}") from None
 
-    @property
-    def step(self) -> float | None:
-        """The amplitude between neighbouring levels."""
-        return (self.amplitude[1] - self.amplitude[0]) / (self.levels - 1) if self.levels else None
+    def as_keys(self) -> dict[str, Any]:
+        """Every key, as a patient file or a manifest holds it."""
+        keys = self.implant.model_dump(mode="json", by_alias=True, exclude_none=True)
+        keys |= self.placement.model_dump(mode="json") | {"model": self.model}
+        return keys | self.constants.model_dump(mode="json") | self.limits.model_dump(mode="json")
+
+    def replace(self, **keys: Any) -> "Patient":
+        """This patient with other values for some keys."""
+        return Patient(**self.as_keys() | keys)
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The electrodes' names, and their places on the retina and in the visual field."""
+        return place(self.implant, self.placement, self.constants.rho_um)
 
     @property
     def label(self) -> str:
         """A short name for records, which differs between any two patients."""
         if self == Patient.load("paper"):
             return "paper"
-        implant = self.implant if isinstance(self.implant, str) else "custom"
-        return f"{implant}-{digest(self.model_dump(mode='json'))[:6]}"
+        return f"{self.implant.name}-{digest(self._changed_keys())[:6]}"
 
-    def whole_steps(self, amount: float) -> int:
-        return math.floor(amount / (self.step or math.inf) * WHOLE)
+    def require_amplitudes_only(self) -> None:
+        """For what gives each electrode one number, as pairs, limits and encoders do."""
+        if len(quantities := self.model_class.quantities) > 1:
+            raise RetinaError(
+                f"The {self.model} model needs {listing(name for name, _ in quantities)} for each "
+                "electrode, and this gives only an amplitude."
+            )
 
-    def anatomy(self) -> dict[str, Any]:
-        """The keys that decide what a stimulus looks like."""
-        return self.model_dump(mode="json", exclude=LIMITS)
+    def _changed_keys(self) -> dict[str, Any]:
+        defaults = Patient().as_keys()
+        return {key: value for key, value in self.as_keys().items() if value != defaults.get(key)}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Patient) and self.as_keys() == other.as_keys()
+
+    def __hash__(self) -> int:
+        return hash((self.implant, self.placement, self.constants, self.limits))
+
+    def __repr__(self) -> str:
+        keys = ", ".join(f"{key}={value!r}" for key, value in self._changed_keys().items())
+        return f"Patient({keys})"
 
 
-def read_electrodes(path: Path) -> list[tuple[str, float, float]]:
-    """A CSV file with `x_um` and `y_um` about the implant's centre, and perhaps `name`."""
-    from retina_cli.core.reading.spreadsheets import read_sheet
+def _keys_of(part: type[Settings]) -> list[str]:
+    return [field.alias or name for name, field in part.model_fields.items()]
 
-    sheet = read_sheet(
-        path,
-        required={"x_um": ("x_um", "x"), "y_um": ("y_um", "y")},
-        optional={"name": ("name", "electrode", "label", "id")},
-    )
-    x, y = sheet.numbers("x_um").tolist(), sheet.numbers("y_um").tolist()
-    names = sheet.texts("name") if "name" in sheet else [f"E{n + 1}" for n in range(len(x))]
-    seen = set()
-    for name in names:
-        if name.lower() in ("total", "sum", "mean", "average"):
-            raise RetinaError(f"{path} has a row {name!r}, which is no electrode. Remove it.")
-        if name.lower() in seen:
-            raise RetinaError(f"{path} lists electrode {name!r} twice. Give each its own name.")
-        seen.add(name.lower())
-    if len(x) > 1 and max(max(x) - min(x), max(y) - min(y)) < 20:
-        raise RetinaError(f"{path} spans under 20 microns. Give positions in microns, not mm.")
-    return list(zip(names, x, y, strict=True))
+
+def _completed(keys: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return Patient(**keys).as_keys()
+    except RetinaError as error:
+        raise ValueError(error) from None
+
+
+PatientSource = Patient | str | Path
+PatientKeys = Annotated[dict[str, Any], AfterValidator(_completed)]
+"""A patient in a manifest. A key that was added since it was written gets its default."""

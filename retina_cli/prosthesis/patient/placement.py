@@ -1,42 +1,87 @@
-"""A patient's electrodes, cached so that most commands need not import pulse2percept."""
+"""Where an implant lies on the retina, and which part of the visual field is simulated."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from pydantic import Field, field_validator, model_validator
 
-from retina_cli import __version__
-from retina_cli.core.storage.cache import cached_file
-from retina_cli.prosthesis.patient.description import Patient
+from retina_cli.core.errors import RetinaError, unknown
+from retina_cli.core.settings import Settings
+from retina_cli.core.storage.cache import Arrays, cached, code_version
+from retina_cli.prosthesis.patient.implant import Implant, Microns
+from retina_cli.prosthesis.phosphenes.layout import Layout
+
+Degrees = Annotated[float, Field(ge=-90, le=90)]
+MICRONS_PER_DEGREE = 280
 
 
-@dataclass
-class Layout:
-    names: np.ndarray
-    microns: np.ndarray
-    """(electrodes, 2): x and y on the retina."""
-    degrees: np.ndarray
-    """(electrodes, 2): x and y in the visual field."""
-    field: np.ndarray
-    """xmin, xmax, ymin and ymax in degrees."""
-    alive: np.ndarray
+class Placement(Settings):
+    eye: Literal["right", "left"]
+    x_um: Microns
+    y_um: Microns
+    rotation_deg: float
+    field_deg: tuple[Degrees, Degrees, Degrees, Degrees] | None
+    """xmin, xmax, ymin and ymax. By default it is the square that the array covers."""
 
+    @field_validator("eye", mode="before")
     @classmethod
-    def of(cls, patient: Patient) -> "Layout":
-        def write(path: Path) -> None:
-            from retina_cli.prosthesis.phosphenes.axon_map.anatomy import place_electrodes
+    def _any_case(cls, eye: Any) -> Any:
+        return eye.lower() if isinstance(eye, str) else eye
 
-            np.savez(path, allow_pickle=False, **place_electrodes(patient))
+    @model_validator(mode="after")
+    def _field_has_an_area(self) -> Self:
+        if (field := self.field_deg) and (field[0] >= field[1] or field[2] >= field[3]):
+            raise ValueError("field_deg is [xmin, xmax, ymin, ymax], each min below its max.")
+        return self
 
-        with np.load(
-            cached_file("layouts", [__version__, patient.anatomy()], write, ".npz")
-        ) as file:
-            return cls(**file)
 
-    def __len__(self) -> int:
-        return len(self.names)
+def place(implant: Implant, placement: Placement, rho_um: float) -> Layout:
+    """The layout is cached, so that most commands need not import pulse2percept."""
+    code = code_version(("prosthesis/patient",), ("pulse2percept",))
+    key = [implant.model_dump(mode="json"), placement.model_dump(mode="json"), rho_um, code]
+    arrays = cached("layouts", key, lambda: _lay_out(implant, placement, rho_um))
+    return Layout(placement.eye, **arrays)
 
-    @property
-    def aspect(self) -> float:
-        """The field's width over its height."""
-        return float((self.field[1] - self.field[0]) / (self.field[3] - self.field[2]))
+
+def _lay_out(implant: Implant, placement: Placement, rho_um: float) -> Arrays:
+    from pulse2percept.topography.retina import Watson2014Map
+
+    electrodes = implant.electrodes(placement.eye)
+    placed = np.array(list(electrodes.values())) * np.exp(1j * np.deg2rad(placement.rotation_deg))
+    placed += complex(placement.x_um, placement.y_um)
+    degrees = np.column_stack(Watson2014Map().ret_to_dva(placed.real, placed.imag))
+    field = np.array(placement.field_deg or _covering_square(degrees, rho_um))
+    if not np.abs(field).max() <= 90:
+        raise RetinaError("The implant reaches past 90 degrees. Check pitch_um, x_um and y_um.")
+    if not ((degrees >= field[::2] - 1e-6) & (degrees <= field[1::2] + 1e-6)).all(axis=1).any():
+        x, y = degrees.mean(axis=0)
+        raise RetinaError(
+            f"The implant, at ({x:.1f}, {y:.1f}) degrees, lies outside field_deg "
+            f"{field.tolist()}. Move one of them, or leave field_deg out."
+        )
+    return {
+        "names": np.array(list(electrodes)),
+        "microns": np.column_stack([placed.real, placed.imag]),
+        "degrees": degrees,
+        "field": field,
+        "alive": _alive(list(electrodes), implant.dead),
+    }
+
+
+def _covering_square(degrees: np.ndarray, rho_um: float) -> list[float]:
+    low, high = degrees.min(axis=0), degrees.max(axis=0)
+    # A lone electrode covers nothing, so it gets room for its phosphene.
+    half = (high - low).max() / 2 or 3 * rho_um / MICRONS_PER_DEGREE
+    x, y = (low + high) / 2
+    return [x - half, x + half, y - half, y + half]
+
+
+def _alive(names: list[str], dead: tuple[str, ...]) -> np.ndarray:
+    lowered = [name.lower() for name in names]
+    for name in dead:
+        if name.lower() not in lowered:
+            raise RetinaError("dead: " + unknown("electrode", name, names))
+    alive = ~np.isin(lowered, [name.lower() for name in dead])
+    if not alive.any():
+        raise RetinaError("Every electrode is listed as dead.")
+    return alive

@@ -1,78 +1,99 @@
-"""Percepts from stimuli, for numpy arrays."""
+"""What a patient sees, for numpy arrays."""
 
-from functools import cached_property
-from pathlib import Path
-from typing import Any
+from numbers import Integral
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from retina_cli.core.errors import RetinaError
-from retina_cli.core.reading.arrays import spans
+from retina_cli.core.errors import RetinaError, UsageError, listing, system_failures
+from retina_cli.core.reading.arrays import as_array, spans
 from retina_cli.core.training.devices import choose_device
-from retina_cli.prosthesis.patient.description import Patient
-from retina_cli.prosthesis.patient.placement import Layout
-from retina_cli.prosthesis.phosphenes.axon_map import kernel
-from retina_cli.prosthesis.phosphenes.axon_map.geometry import (
-    Geometry,
-    check_resolution,
-    geometry_file,
-    read_geometry,
-)
+from retina_cli.prosthesis.patient.description import Patient, PatientSource
+from retina_cli.prosthesis.phosphenes.base import PhospheneModel
+from retina_cli.prosthesis.phosphenes.layout import Layout
 
-NO_WINNERS = np.empty((0, 0, 0), np.float32)
+DEFAULT_RESOLUTION, MAX_RESOLUTION = 28, 512
 BYTES_PER_BATCH = 1 << 25
+# The kernels take this many stimuli at a time, so a batch is a multiple of it.
+GROUP = 64
 
 
 class Simulator:
-    """pulse2percept's Axon Map model: stimuli (N, electrodes) to percepts (N, H, W)."""
+    """Stimuli (N, electrodes) to percepts (N, H, W), under the patient's phosphene model.
 
+    Row 0 of a percept is the top of the visual field. One stimulus gives one percept.
+
+    Arguments:
+        patient: A `Patient`, a patient file, or "paper".
+        resolution: Pixels along each side of the field, from 2 to 512.
+        device: "cpu", "cuda" or "auto".
+
+    Example:
+        >>> simulator = Simulator("paper", resolution=9)
+        >>> simulator.electrodes[:3]
+        ['A1', 'A2', 'A3']
+        >>> simulator(np.ones((5, 81))).shape
+        (5, 9, 9)
+    """
+
+    patient: Patient
+    resolution: int
+    device: str
+    layout: Layout
+    model: PhospheneModel
+
+    @system_failures()
     def __init__(
-        self, patient: Patient | str | Path = "paper", resolution: int = 28, device: str = "cpu"
+        self,
+        patient: PatientSource = "paper",
+        resolution: int = DEFAULT_RESOLUTION,
+        device: str = "cpu",
     ) -> None:
-        check_resolution(resolution)
-        self.patient = Patient.load(patient)
-        self.resolution = resolution
-        self.device = choose_device(device)
-        self.layout = Layout.of(self.patient)
+        if not (isinstance(resolution, Integral) and 2 <= resolution <= MAX_RESOLUTION):
+            raise UsageError(
+                f"Resolution {resolution!r} is outside the limits of 2 to {MAX_RESOLUTION}."
+            )
+        self.patient, self.resolution = Patient.load(patient), int(resolution)
+        self.device, self.layout = choose_device(device), self.patient.layout
+        self.model = self.patient.model_class(self.layout, self.patient.constants, self.resolution)
 
     @property
     def electrodes(self) -> list[str]:
+        """Their names, in the order of a stimulus's columns."""
         return self.layout.names.tolist()
-
-    @cached_property
-    def geometry(self) -> Geometry:
-        return read_geometry(geometry_file(self.patient, self.resolution))
 
     @property
     def batch_size(self) -> int:
         """How many percepts to hold at once."""
-        return max(2, BYTES_PER_BATCH // (4 * self.resolution**2 * kernel.LANES)) * kernel.LANES
+        return max(2, BYTES_PER_BATCH // (4 * self.resolution**2 * GROUP)) * GROUP
 
-    def check_shape(self, shape: tuple[int, ...]) -> None:
-        """Accept (electrodes,) and (N, electrodes)."""
-        if len(shape) not in (1, 2) or shape[-1] != len(self.layout):
+    def batch_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """(N,) for the shape of N stimuli, and () for that of one. Any other is refused."""
+        one = self.model.stimulus_shape
+        if shape[-len(one) :] != one or len(shape) > len(one) + 1:
+            holds = listing(quantity.name for quantity in self.model.quantities)
             raise RetinaError(
-                f"Stimuli have shape {tuple(shape)}, and this patient needs "
-                f"(N, {len(self.layout)}): one column for each electrode."
+                f"Stimuli have shape {tuple(shape)}, and this patient needs (N, {listing(one)}): "
+                f"the {holds} of each electrode."
             )
+        return tuple(shape[: -len(one)])
 
-    def __call__(self, stimuli: Any) -> np.ndarray:
+    @system_failures()
+    def __call__(self, stimuli: ArrayLike) -> np.ndarray:
         with np.errstate(over="ignore"):
-            stimuli = np.asarray(stimuli, np.float32)
-        self.check_shape(stimuli.shape)
+            stimuli = as_array(stimuli, "The array of stimuli").astype(np.float32, copy=False)
+        batch = self.batch_shape(stimuli.shape)
         if not np.isfinite(stimuli).all():
             raise RetinaError("Stimuli hold NaN or infinity. Remove or fill those values.")
-        rows = np.require(np.atleast_2d(stimuli), requirements=["C", "W"])
-        out = np.empty((len(rows), self.resolution**2), np.float32)
-        if self.device == "cpu":
-            kernel.percepts(self.geometry, rows, out, NO_WINNERS)
-        else:
-            for batch in spans(len(rows), self.batch_size):
-                out[batch] = self._dense.simulate(rows[batch])
-        return out.reshape(*stimuli.shape[:-1], self.resolution, self.resolution)
+        rows = np.require(stimuli if batch else stimuli[None], requirements=["C", "W"])
+        percepts = self.model.percepts(rows) if self.device == "cpu" else self._on_gpu(rows)
+        return percepts.reshape(*batch, self.resolution, self.resolution)
 
-    @cached_property
-    def _dense(self) -> Any:
-        from retina_cli.prosthesis.phosphenes.axon_map.dense import DenseAxonMap
+    def _on_gpu(self, stimuli: np.ndarray) -> np.ndarray:
+        import torch
 
-        return DenseAxonMap(self.geometry, len(self.layout), self.resolution).to(self.device)
+        out = np.empty((len(stimuli), self.resolution**2), np.float32)
+        for rows in spans(len(stimuli), self.batch_size):
+            batch = torch.from_numpy(stimuli[rows]).to(self.device)
+            out[rows] = self.model.differentiable_percepts(batch).cpu().numpy()
+        return out

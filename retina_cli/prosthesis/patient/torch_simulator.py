@@ -1,17 +1,9 @@
 """The simulator as a torch module, with exact gradients."""
 
-from pathlib import Path
-from typing import Any
-
-import numpy as np
-import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 
-from retina_cli.prosthesis.patient.description import Patient
-from retina_cli.prosthesis.patient.simulator import Simulator
-from retina_cli.prosthesis.phosphenes.axon_map import kernel
-from retina_cli.prosthesis.phosphenes.axon_map.dense import DenseAxonMap
+from retina_cli.prosthesis.patient.description import PatientSource
+from retina_cli.prosthesis.patient.simulator import DEFAULT_RESOLUTION, Simulator
 
 
 class TorchSimulator(nn.Module):
@@ -19,44 +11,29 @@ class TorchSimulator(nn.Module):
 
     It has no parameters. A pixel's gradient is that of its winning axon segment. Where the whole
     axon sees no field, nothing wins and the gradient is zero, so start a search away from zero.
+
+    Arguments:
+        patient: A `Patient`, a patient file, or "paper".
+        resolution: Pixels along each side of the field, from 2 to 512.
+
+    Example:
+        >>> import torch
+        >>> stimuli = torch.ones(2, 81, requires_grad=True)
+        >>> TorchSimulator("paper", resolution=9)(stimuli).sum().backward()
+        >>> bool((stimuli.grad > 0).all())
+        True
     """
 
-    def __init__(self, patient: Patient | str | Path = "paper", resolution: int = 28) -> None:
+    def __init__(
+        self, patient: PatientSource = "paper", resolution: int = DEFAULT_RESOLUTION
+    ) -> None:
         super().__init__()
         self.simulator = Simulator(patient, resolution)
-        self._dense: dict[torch.device, DenseAxonMap] = {}
 
     def forward(self, stimuli: Tensor) -> Tensor:
-        simulator = self.simulator
-        simulator.check_shape(stimuli.shape)
-        rows, size = torch.atleast_2d(stimuli).float(), simulator.resolution
-        if rows.is_cpu:
-            percepts = _Kernel.apply(rows, simulator)
-        else:
-            if rows.device not in self._dense:
-                dense = DenseAxonMap(simulator.geometry, len(simulator.layout), size)
-                self._dense[rows.device] = dense.to(rows.device)
-            percepts = self._dense[rows.device](rows)
+        batch, size = self.simulator.batch_shape(stimuli.shape), self.simulator.resolution
+        rows = (stimuli if batch else stimuli[None]).float()
+        percepts = self.simulator.model.differentiable_percepts(rows)
         # NaN loses every comparison, and would otherwise come out as a dark percept.
-        percepts = percepts + 0 * rows.detach().sum(dim=1, keepdim=True)
-        return percepts.view(*stimuli.shape[:-1], size, size)
-
-
-class _Kernel(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, stimuli: Tensor, simulator: Simulator) -> Tensor:
-        groups = -(-len(stimuli) // kernel.LANES) if context.needs_input_grad[0] else 0
-        out = torch.empty(len(stimuli), simulator.resolution**2, dtype=torch.float32)
-        context.simulator = simulator
-        context.winners = np.empty((groups, out.shape[1], kernel.LANES), np.float32)
-        rows = stimuli.detach().contiguous().numpy()
-        kernel.percepts(simulator.geometry, rows, out.numpy(), context.winners)
-        return out
-
-    @staticmethod
-    @once_differentiable
-    def backward(context: Any, upstream: Tensor) -> tuple[Tensor, None]:
-        out = upstream.new_empty(len(upstream), len(context.simulator.layout))
-        geometry = context.simulator.geometry
-        kernel.gradients(geometry, upstream.contiguous().numpy(), context.winners, out.numpy())
-        return out, None
+        percepts = percepts + 0 * rows.detach().flatten(1).sum(dim=1, keepdim=True)
+        return percepts.view(*batch, size, size)

@@ -1,1 +1,12 @@
 """Phosphene models say what a patient sees when electrodes are driven."""
+
+from retina_cli.core.registry import look_up
+from retina_cli.prosthesis.phosphenes.base import PhospheneModel
+
+MODELS = {
+    "axon-map": "axon_map.model.AxonMap",
+}
+
+
+def phosphene_model(name: str) -> type[PhospheneModel]:
+    return look_up(__name__, MODELS, name, "phosphene model")

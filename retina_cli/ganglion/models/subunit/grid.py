@@ -4,46 +4,51 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from retina_cli.ganglion.models.base import Shape
-
-# A typical receptive field's standard deviation, in steps of the grid.
-FIELD_IN_STEPS = 1.4
+from retina_cli.core.errors import UsageError
+from retina_cli.ganglion.models.readout import Session
+from retina_cli.ganglion.models.subunit.options import SubunitArchitecture
 
 
 class Grid(nn.Module):
     """A link joins a subunit to a cell that reads it. Links are in the order of their subunits."""
 
-    def __init__(self, shape: Shape, reach: float) -> None:
+    def __init__(self, session: Session, architecture: SubunitArchitecture, reach: float) -> None:
         super().__init__()
-        self.stride = stride = max(1, round(shape.typical_size / FIELD_IN_STEPS))
-        self.kernel, self.cells = 3 * stride + 2, shape.cells
-        last = torch.tensor([shape.height - 1, shape.width - 1])
+        self.stride = stride = architecture.stride
+        self.kernel, self.cells = architecture.kernel, session.cells
+        self.overhang = (self.kernel - stride) // 2
+        """How far a subunit's filter reaches past its own square of the grid."""
+        last = torch.tensor([session.height - 1, session.width - 1])
 
         def flat(points: Tensor) -> Tensor:
             inside = points.long().clamp(torch.zeros_like(last), last)
-            return inside[..., 0] * shape.width + inside[..., 1]
+            return inside[..., 0] * session.width + inside[..., 1]
 
-        corners = stride * _points(-(-shape.height // stride), -(-shape.width // stride))
+        corners = stride * _points(-(-session.height // stride), -(-session.width // stride))
         places = corners + (stride - 1) / 2
-        sizes = torch.tensor(shape.sizes).clamp(shape.typical_size, 2 * shape.typical_size)
-        near = torch.cdist(places, torch.tensor(shape.centres).float()) <= reach * sizes
+        sizes = torch.tensor(session.sizes).clamp(
+            architecture.typical_size, architecture.largest_size
+        )
+        near = torch.cdist(places, torch.tensor(session.centres).float()) <= reach * sizes
+        if not near.any():
+            raise UsageError(f"With reach = {reach:g}, no cell reads any subunit. Raise it.")
         read = near.any(dim=1).nonzero()[:, 0]
         subunit, cell = near[read].nonzero().T.contiguous()
-        patches = corners[read, None] + _points(self.kernel, self.kernel) - (stride + 1)
+        patches = corners[read, None] + _points(self.kernel, self.kernel) - self.overhang
         self.read = nn.Buffer(read, persistent=False)
-        self.patches = nn.Buffer(flat(patches), persistent=False)
+        self.patches: Tensor = nn.Buffer(flat(patches), persistent=False)
         """(subunits, kernel * kernel): the pixels of each. Past an edge, the edge repeats."""
         self.subunit = nn.Buffer(subunit, persistent=False)
-        self.cell = nn.Buffer(cell, persistent=False)
+        self.cell: Tensor = nn.Buffer(cell, persistent=False)
         self.pixel = nn.Buffer(flat(places[read])[subunit], persistent=False)
-        self.first_link = nn.Buffer(
+        self.first_link: Tensor = nn.Buffer(
             torch.searchsorted(subunit, torch.arange(len(read) + 1)), persistent=False
         )
 
     def convolve(self, frames: Tensor, filters: Tensor) -> Tensor:
         """Frames (N, H, W) and filters (count, K, K) to (N, count, subunits)."""
         padded = functional.pad(
-            frames[:, None], (self.stride + 1, 2 * self.stride) * 2, "replicate"
+            frames[:, None], (self.overhang, self.kernel - self.overhang - 1) * 2, "replicate"
         )
         maps = functional.conv2d(padded, filters[:, None], stride=self.stride)
         return maps.flatten(2).index_select(2, self.read)

@@ -44,10 +44,6 @@ class DenseAxonMap(nn.Module):
             fields.gather(0, self.segments.gather(1, place)) * self.sensitivity.gather(1, place)
         ).T
 
-    @torch.no_grad()
-    def simulate(self, stimuli: np.ndarray) -> np.ndarray:
-        return self(torch.from_numpy(stimuli).to(self.spread.device)).cpu().numpy()
-
 
 def _padded_axons(geometry: Geometry, pixels: int) -> tuple[np.ndarray, np.ndarray]:
     """Each pixel's segments and sensitivities, (pixels, longest axon), padded with zeros."""

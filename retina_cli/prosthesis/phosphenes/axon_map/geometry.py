@@ -6,19 +6,15 @@ block's segment-by-electrode matrix is `basis @ mixing`, of a rank far below eit
 """
 
 from collections import defaultdict
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from retina_cli import __version__
-from retina_cli.core.errors import UsageError
 from retina_cli.core.reading.arrays import spans
-from retina_cli.core.storage.cache import cached_file
-from retina_cli.prosthesis.patient.description import Patient
-from retina_cli.prosthesis.patient.placement import Layout
+from retina_cli.prosthesis.phosphenes.axon_map.constants import AxonMapConstants
+from retina_cli.prosthesis.phosphenes.layout import Layout
 
-MAX_RESOLUTION = 512
+# Segments in a block: 64 stimuli's fields along them then fit the processor's fastest cache.
 BLOCK = 48
 # Each of the three cuts below moves a pixel by at most this times the largest amplitude.
 TOLERANCE = 1e-6
@@ -43,36 +39,16 @@ class Geometry(NamedTuple):
     """(resolution, resolution), or empty without meridian blending."""
 
 
-def check_resolution(resolution: int) -> None:
-    if not 2 <= resolution <= MAX_RESOLUTION:
-        raise UsageError(f"Resolution {resolution} is outside the limits of 2 to {MAX_RESOLUTION}.")
-
-
-def geometry_file(patient: Patient, resolution: int) -> Path:
-    check_resolution(resolution)
-
-    def write(path: Path) -> None:
-        np.savez(path, **_build(patient, resolution)._asdict())
-
-    return cached_file("geometries", [__version__, patient.anatomy(), resolution], write, ".npz")
-
-
-def read_geometry(path: Path) -> Geometry:
-    with np.load(path) as file:
-        return Geometry(**file)
-
-
-def _build(patient: Patient, resolution: int) -> Geometry:
+def build_geometry(layout: Layout, constants: AxonMapConstants, resolution: int) -> Geometry:
     from retina_cli.core.resources import require_memory
     from retina_cli.prosthesis.phosphenes.axon_map.anatomy import blending_matrix, build_model
 
-    layout = Layout.of(patient)
     # pulse2percept holds about 60 bytes for each of the 28-micron segments within 3.7 lambda.
-    require_memory(resolution**2 * min(patient.lambda_um / 7.5, 250) * 60, "Lower --resolution.")
-    model = build_model(patient, layout.field, resolution)
+    require_memory(resolution**2 * min(constants.lambda_um / 7.5, 250) * 60, "Lower --resolution.")
+    model = build_model(layout, constants, resolution)
     bundles, bundle_of_pixel, soma = model.routes
     lengths = model.axon_idx_end - model.axon_idx_start
-    builder = _Builder(layout, patient.rho_um)
+    builder = _Builder(layout, constants.rho_um)
     for bundle in np.unique(bundle_of_pixel[lengths > 0]):
         pixels = np.flatnonzero((bundle_of_pixel == bundle) & (lengths > 0))
         segments = np.arange((soma - lengths + 1)[pixels].min(), soma[pixels].max() + 1)
@@ -85,7 +61,7 @@ def _build(patient: Patient, resolution: int) -> Geometry:
         for block in spans(len(segments), -(-len(segments) // -(-len(segments) // BLOCK))):
             builder.add_block(bundles[bundle][segments[block]], pixels, sensitivity[:, block])
     return builder.finish(
-        blending_matrix(model) if patient.meridian_blend_deg else np.empty((0, 0))
+        blending_matrix(model) if constants.meridian_blend_deg else np.empty((0, 0))
     )
 
 

@@ -1,0 +1,78 @@
+"""Reading any rows of a large array on disk, at the cost of those rows alone."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from retina_cli.core.errors import Damaged
+
+
+def chunk_name(index: int, row_dimensions: int) -> str:
+    """Where zarr keeps a chunk of whole rows, within its array's folder."""
+    return f"c/{index}" + "/0" * row_dimensions
+
+
+@dataclass(frozen=True)
+class Rows:
+    """An uncompressed zarr array, read by seeking: zarr itself would load a whole chunk.
+
+    Index it as a numpy array. Only the first index decides how much is read.
+    """
+
+    path: Path
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    rows_per_chunk: int
+    start: int = 0
+    """The row of the stored array that is row 0 here."""
+
+    @classmethod
+    def open(cls, metadata: Path) -> Self:
+        array = json.loads(metadata.read_bytes())
+        chunk = array["chunk_grid"]["configuration"]["chunk_shape"][0]
+        return cls(metadata.parent, tuple(array["shape"]), np.dtype(array["data_type"]), chunk)
+
+    def part(self, start: int, stop: int) -> Self:
+        """Those rows, still on disk."""
+        return replace(self, start=self.start + start, shape=(stop - start, *self.shape[1:]))
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        first, *rest = index if isinstance(index, tuple) and index else (index,)
+        if not all(isinstance(each, int | np.integer | slice) for each in (first, *rest)):
+            is_list = not rest and np.ndim(first) == 1
+            return self.gather(np.arange(len(self))[first], 1)[:, 0] if is_list else self[:][index]
+        rows = range(len(self))[first]
+        if isinstance(rows, int):
+            return self.gather([rows], 1)[0, 0, *rest]
+        found = (
+            self.gather([rows.start], len(rows))[0]
+            if rows.step == 1
+            else self.gather(rows, 1)[:, 0]
+        )
+        return found[:, *rest]
+
+    def gather(self, starts: Sequence[int] | np.ndarray, length: int) -> np.ndarray:
+        """(len(starts), length, ...): that many rows from each start."""
+        out = np.empty((len(starts), length, *self.shape[1:]), self.dtype)
+        for start, rest in zip(starts, out, strict=True):
+            row = self.start + int(start)
+            while len(rest):
+                index, offset = divmod(row, self.rows_per_chunk)
+                room = self.rows_per_chunk - offset
+                part, rest = rest[:room], rest[room:]
+                with (self.path / chunk_name(index, len(self.shape) - 1)).open("rb") as file:
+                    file.seek(offset * part[0].nbytes)
+                    if file.readinto(part.data) != part.nbytes:
+                        raise Damaged(f"{file.name} is cut off. Make the store again.")
+                row += len(part)
+        return out

@@ -1,0 +1,167 @@
+"""Writing a recording store, in bounded memory, from trials that are read a slice at a time."""
+
+import shutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from retina_cli.core.errors import RetinaError, Unavailable
+from retina_cli.core.reading.arrays import spans
+from retina_cli.core.reporting.progress import progress
+from retina_cli.core.resources import require_disk
+from retina_cli.core.settings import Settings
+from retina_cli.core.storage.stores import StoreDraft, write_store
+from retina_cli.ganglion.data import splits
+from retina_cli.ganglion.data.recordings import RECORDING, RecordingFacts
+from retina_cli.ganglion.data.rows import chunk_name
+
+MAX_FRAME_SIDE = 1024
+MAX_CELLS = 10_000
+CHUNK_BYTES = 1 << 25
+
+Reader = Callable[[slice], np.ndarray]
+
+
+@dataclass
+class Trial:
+    """Unbroken frames (T, H, W) and responses (T, cells), read a slice at a time."""
+
+    length: int
+    frames: Reader
+    responses: Reader
+
+
+@dataclass
+class RecordingSource:
+    """What goes into a store."""
+
+    training: list[Trial]
+    frame_rate: float
+    units: str
+    """'counts' in each frame, or 'rates' in Hz."""
+    test: list[Trial] = field(default_factory=list)
+    repeats: np.ndarray | None = None
+    """(repeats, T, cells) for a single test trial."""
+    cells: Sequence[str] = ()
+    truth: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """What made a synthetic retina."""
+
+    def add_repeats(self, repeats: Iterable[np.ndarray]) -> None:
+        """The test clip's response is the mean of its repeats."""
+        self.repeats = np.stack(list(repeats), dtype=np.float32, casting="unsafe")
+        self.test[0].responses = self.repeats.mean(axis=0).__getitem__
+
+
+def check_size(frame: Sequence[int], cells: int) -> None:
+    if max(frame) > MAX_FRAME_SIDE:
+        raise RetinaError(
+            f"Frames of {frame[0]}x{frame[1]} are past the limit of {MAX_FRAME_SIDE} a side."
+        )
+    if cells > MAX_CELLS:
+        raise RetinaError(f"{cells:,} cells are past the limit of {MAX_CELLS:,}.")
+
+
+def write_recording(
+    output: Path | str,
+    settings: Settings,
+    gather: Callable[[], RecordingSource],
+    force: bool,
+    inputs: Iterable[Path] = (),
+) -> Path:
+    """Write the store chunk by chunk, skipping the chunks that a cut-off command finished."""
+
+    def fill(draft: StoreDraft) -> RecordingFacts:
+        try:
+            return _fill(draft, gather())
+        except RetinaError as error:
+            if not isinstance(error, Unavailable):
+                shutil.rmtree(draft.scratch)  # The source must be mended, so nothing can resume.
+            raise
+
+    return write_store(output, RECORDING, settings, fill, force=force, inputs=inputs)
+
+
+def _fill(draft: StoreDraft, source: RecordingSource) -> RecordingFacts:
+    import zarr
+
+    trials = source.training + source.test
+    borders = np.cumsum([0, *(trial.length for trial in trials)]).tolist()
+    frame, response = trials[0].frames(slice(0, 1))[0], trials[0].responses(slice(0, 1))[0]
+    check_size(frame.shape, len(response))
+    compact = all(trial.frames(slice(0, 1)).dtype.name in ("uint8", "bool") for trial in trials)
+    pixel = np.dtype(np.uint8 if compact else np.float32)
+    written = sum(file.stat().st_size for file in draft.path.rglob("*") if file.is_file())
+    size = borders[-1] * (frame.size * pixel.itemsize + 4 * len(response))
+    require_disk(draft.path, size - written, "Use a larger disk, or smaller frames.")
+    whole = draft.whole_pieces()
+    for name, readers, row in (
+        ("responses", [trial.responses for trial in trials], response.astype(np.float32)),
+        ("frames", [trial.frames for trial in trials], frame.astype(pixel)),
+    ):
+        _write_rows(draft, name, whole, readers, borders, row)
+    small = {"borders": np.array(borders), "repeats": source.repeats, **source.truth}
+    for name, array in small.items():
+        if array is not None:
+            zarr.create_array(draft.path / name, data=array, overwrite=True)
+
+    ranges = splits.trials_between(borders)
+    usable, test = ranges[: len(source.training)], ranges[len(source.training) :]
+    if not test:
+        usable, test = splits.hold_out(usable, splits.TEST_SHARE)
+    training, validation = splits.hold_out(usable, splits.DEFAULT_VALIDATION)
+    return RecordingFacts(
+        frames=borders[-1],
+        frame_shape=frame.shape,
+        pixel_type=pixel.name,
+        frame_rate=source.frame_rate,
+        units=source.units,
+        cells=list(source.cells) or [str(cell) for cell in range(len(response))],
+        repeats=0 if source.repeats is None else len(source.repeats),
+        synthetic=bool(source.truth),
+        splits={"train": training, "val": validation, "test": test},
+    )
+
+
+def _write_rows(
+    draft: StoreDraft,
+    name: str,
+    whole: set[str],
+    readers: list[Reader],
+    borders: list[int],
+    row: np.ndarray,
+) -> None:
+    """One array, whose rows have the shape and type of `row`."""
+    import zarr
+
+    chunk = min(borders[-1], max(1, CHUNK_BYTES // row.nbytes))
+    (draft.path / name / "zarr.json").unlink(missing_ok=True)  # It may be torn.
+    array = zarr.create_array(
+        draft.path / name,
+        shape=(borders[-1], *row.shape),
+        dtype=row.dtype,
+        chunks=(chunk, *row.shape),
+        compressors=None,
+        config={"write_empty_chunks": True},
+    )
+    with progress(f"Writing {name}", borders[-1]) as report:
+        for index, rows in enumerate(spans(borders[-1], chunk)):
+            if (piece := f"{name}-{index}") not in whole:
+                file = f"{name}/{chunk_name(index, row.ndim)}"
+                (draft.path / file).unlink(missing_ok=True)  # zarr would read a torn chunk.
+                parts = _across_trials(readers, borders, rows)
+                array[rows] = np.concatenate(parts, dtype=row.dtype, casting="unsafe")
+                draft.finish_piece(piece, [file])
+            report(rows.stop)
+
+
+def _across_trials(readers: list[Reader], borders: list[int], rows: slice) -> list[np.ndarray]:
+    first, last = np.searchsorted(borders, [rows.start, rows.stop - 1], "right") - 1
+    parts = []
+    for trial in range(first, last + 1):
+        start, stop = borders[trial : trial + 2]
+        parts.append(
+            readers[trial](slice(max(rows.start - start, 0), min(rows.stop, stop) - start))
+        )
+    return parts

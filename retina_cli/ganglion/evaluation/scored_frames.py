@@ -1,0 +1,147 @@
+"""The frames that score a cell model: the same for its rivals, less any that one has learned."""
+
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from retina_cli.core.errors import RetinaError, UsageError, unknown
+from retina_cli.core.reporting.records import Record
+from retina_cli.core.storage.files import digest
+from retina_cli.ganglion.data import splits
+from retina_cli.ganglion.data.fingerprints import SeenData, fingerprint
+from retina_cli.ganglion.data.recordings import Recording
+from retina_cli.ganglion.data.splits import Ranges
+from retina_cli.ganglion.data.windows import usable
+from retina_cli.ganglion.evaluation.noise import NoisyMovie
+from retina_cli.ganglion.evaluation.scores import cell_scores
+from retina_cli.ganglion.inference.batches import responses_over
+from retina_cli.ganglion.inference.trained import TrainedModel
+from retina_cli.ganglion.models.base import DEFAULT_HISTORY
+from retina_cli.ganglion.runs import CellRun
+
+# What a run must not have learned from, for a score on each split to be fair.
+HELD_OUT_FROM = {"test": ("train", "val"), "val": ("train",)}
+# A trial of which this share is known goes whole: its quiet ends are too plain to be recognised.
+KNOWN_TRIAL = 0.9
+
+
+@dataclass
+class ScoredFrames:
+    """A model, and the frames that score it."""
+
+    model: TrainedModel
+    recording: Recording
+    name: str
+    """What records call the recording."""
+    split: str
+    ranges: Ranges
+    skip: int
+    """The first frames of each range, which are only history."""
+    kept: np.ndarray
+    """Which of the other frames count, with the ranges end to end."""
+    note: str | None
+
+    @classmethod
+    def for_runs(
+        cls, runs: Sequence[CellRun], data: Path | None, device: str, split: str = "test"
+    ) -> list["ScoredFrames"]:
+        if split not in splits.NAMES:
+            raise UsageError(unknown("split", split, splits.NAMES))
+        models = [TrainedModel(run, device) for run in runs]
+        groups: dict[object, tuple[Recording, list[TrainedModel]]] = {}
+        for model in models:
+            recording = model.recording(data)
+            key = (recording.identity, recording.split_identity)
+            groups.setdefault(key, (recording, []))[1].append(model)
+        names = Counter(recording.name for recording, _ in groups.values())
+        scored = {}
+        for recording, rivals in groups.values():
+            name = recording.name
+            if names[name] > 1:
+                name = str(recording.path.parent / name)
+            ranges, skip = _frames_for_all(recording, split, rivals)
+            seen = [_seen(model, recording, split, ranges, skip) for model in rivals]
+            kept = ~np.any([frames for frames, _ in seen], axis=0)
+            if not kept.any():
+                culprit = rivals[np.argmax([frames.sum() for frames, _ in seen])].run.path
+                raise RetinaError(
+                    f"{culprit} has learned from all the {split} frames of {recording.path}. "
+                    "Import a test clip that is not training data, or train on this recording."
+                )
+            for model, (_, note) in zip(rivals, seen, strict=True):
+                scored[model] = cls(model, recording, name, split, ranges, skip, kept, note)
+        return [scored[model] for model in models]
+
+    @property
+    def identity(self) -> str:
+        """Two scores compare only if they agree in this."""
+        frames = [self.ranges, self.skip, zlib.crc32(self.kept.data)]
+        return digest([self.recording.identity.model_dump(), frames])[:8]
+
+    def record(self, measured: Record) -> Record:
+        count = int(self.kept.sum())
+        about = {"frames": count, "left_out": len(self.kept) - count, "scored_on": self.identity}
+        split = {} if self.split == "test" else {"split": self.split}
+        note = {"note": self.note} if self.note else {}
+        return self.model.run.record(self.name, split | measured | note | about)
+
+    def recorded(self) -> np.ndarray:
+        return responses_over(self.recording, self.ranges, self.skip)[self.kept]
+
+    def predicted(self, sigma: float = 0, seed: int = 0) -> np.ndarray:
+        parts = []
+        for start, stop in self.ranges:
+            movie = self.recording.frames.part(start, stop)
+            shown = NoisyMovie(movie, self.model, sigma, seed) if sigma else movie
+            parts.append(np.concatenate(list(self.model.predict_blocks(shown)))[self.skip :])
+        return np.concatenate(parts)[self.kept]
+
+    def scores(self, sigma: float = 0, seed: int = 0) -> dict[str, np.ndarray]:
+        recording = self.recording
+        repeats = recording.repeats if self.split == "test" else None
+        to_counts = 1 if recording.units == "counts" else 1 / recording.frame_rate
+        repeats = None if repeats is None else repeats[:, self.skip :][:, self.kept]
+        return cell_scores(self.predicted(sigma, seed), self.recorded(), repeats, to_counts)
+
+
+def _frames_for_all(
+    recording: Recording, split: str, models: list[TrainedModel]
+) -> tuple[Ranges, int]:
+    """The ranges, and a start that suits every model. Where there is room it suits the default
+    history too, so that a score does not depend on which other runs were named."""
+    ranges, skip = recording.splits[split], max(model.history for model in models)
+    if max((stop - start for start, stop in ranges), default=0) > 2 * DEFAULT_HISTORY:
+        skip = max(skip, DEFAULT_HISTORY)
+    return usable(ranges, skip, split), skip
+
+
+def _seen(
+    model: TrainedModel, recording: Recording, split: str, ranges: Ranges, skip: int
+) -> tuple[np.ndarray, str | None]:
+    """Which of the scored frames the model has learned from, and what its record should note."""
+    run, nothing = model.run, np.zeros(sum(stop - start - skip for start, stop in ranges), bool)
+    own_recording = run.settings.data.content == recording.store.content
+    if split == "train":
+        return nothing, "trained on these frames" if own_recording else None
+    if split == "val" and own_recording and run.settings.split != recording.split_identity:
+        raise RetinaError(f"{recording.path} was split anew after {run.path} was trained on it.")
+    if (prints := run.seen()) is None:
+        # Format 1 kept no fingerprints, so they are taken from the recording, if that is left.
+        if (original := recording if own_recording else run.find_recording()) is None:
+            return nothing, "its training frames are not on record"
+        prints = fingerprint(original, {name: original.splits[name] for name in ("train", "val")})
+    known, seen, shown = SeenData(prints, HELD_OUT_FROM[split]), [], []
+    for start, stop in ranges:
+        frames, movie = known.in_range(recording, start, stop, own_recording)
+        if split == "test" and recording.repeats is not None:
+            frames |= np.any([known.in_responses(each) for each in recording.repeats], axis=0)
+        seen.append((frames | (frames.mean() >= KNOWN_TRIAL))[skip:])
+        shown.append(movie[skip:] & ~seen[-1])
+    repeats_training = np.concatenate(shown).mean() > 0.5
+    return np.concatenate(
+        seen
+    ), "the movie was also shown in training" if repeats_training else None

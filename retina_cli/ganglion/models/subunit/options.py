@@ -1,0 +1,85 @@
+"""The subunit model's options, and the sizes that follow from them and from the recording."""
+
+from statistics import median
+
+from pydantic import Field
+
+from retina_cli.core.settings import NotNegative, Positive
+from retina_cli.core.training.loop import BatchSize, Epochs
+from retina_cli.ganglion.models.base import CellArchitecture, CellOptions, RunLength
+from retina_cli.ganglion.models.readout import Session
+
+# A subunit's filter lasts about as long as a ganglion cell's response to a flash. It gets at most
+# this share of the history, so that some is left for gain control.
+FILTER_SECONDS, FILTER_SHARE = 0.53, 0.75
+# A typical receptive field's standard deviation, in steps of the grid.
+FIELD_IN_STEPS = 1.4
+# A cell reads as far as one of up to this many times the typical size would.
+LARGEST_FIELD = 2
+# Each of gain control's three convolutions looks at no more than this many frames.
+MOST_GAIN_TAPS = 4
+
+
+class SubunitArchitecture(CellArchitecture):
+    typical_size: Positive
+    """The median receptive field's, in pixels. No cell is taken to be smaller."""
+    largest_size: Positive
+    stride: int = Field(ge=1)
+    """Pixels between neighbouring subunits."""
+    kernel: int = Field(ge=1)
+    """Pixels along the side of a subunit's filter."""
+    taps: int = Field(ge=1)
+    """Frames in a subunit's filter."""
+    gain_taps: int = Field(ge=1)
+    dilations: tuple[int, ...]
+    """Frames between the taps of each layer of gain control."""
+    resting_activity: float = 0.35
+    """Near the mean of a rectified unit Gaussian. Taking it off centres the pooled activity."""
+    highest_rate: Positive = 50.0
+    """Where a cell's output saturates at the start of training, in multiples of its mean rate."""
+    half_saturation: float = 4.6
+    """The drive that gives half of that. No drive then gives half of the mean rate."""
+
+
+class SubunitOptions(CellOptions):
+    epochs: Epochs = 6
+    batch_size: BatchSize = 480
+    run: RunLength = 120
+    lr: Positive = 0.016
+    max_gradient_norm: Positive | None = 2.0
+    channels: int = Field(16, ge=16, le=256, multiple_of=16)
+    """Kinds of subunit."""
+    rank: int = Field(2, ge=1, le=8)
+    """How many products of a map and a time course make up each channel's filter."""
+    maps: int = Field(3, ge=1, le=16)
+    """Pooling maps for each cell."""
+    features: int = Field(8, ge=1, le=256)
+    """What each cell mixes its pooled channels into."""
+    hidden: int = Field(24, ge=1, le=256)
+    """The width of gain control."""
+    reach: Positive = 3.5
+    """A map's radius, in units of the receptive field's size."""
+    prior: NotNegative = 32.0
+    """The penalty's weight, against the log-likelihood of all training spikes."""
+
+    def filter_length(self, frame_rate: float) -> int:
+        return max(1, min(round(FILTER_SECONDS * frame_rate), round(FILTER_SHARE * self.history)))
+
+    def architecture(self, sessions: list[Session], seed: int) -> SubunitArchitecture:
+        typical = median(size for session in sessions for size in session.sizes)
+        stride = max(1, round(typical / FIELD_IN_STEPS))
+        taps = self.filter_length(sessions[0].frame_rate)
+        # Three layers, with gaps of 1, a third and two thirds, span the rest of the history.
+        memory = self.history - taps
+        gaps = min(MOST_GAIN_TAPS - 1, memory // 3)
+        room = memory // gaps - 1 if gaps else 2
+        return SubunitArchitecture(
+            sessions=sessions,
+            typical_size=typical,
+            largest_size=LARGEST_FIELD * typical,
+            stride=stride,
+            kernel=3 * stride + 2,  # It reaches just past the neighbours on each side.
+            taps=taps,
+            gain_taps=gaps + 1,
+            dilations=(1, max(1, room // 3), room - max(1, room // 3)),
+        )

@@ -1,0 +1,19 @@
+"""The keys of encoders' records, for tables. Importing this is instant."""
+
+from retina_cli.core.reporting.columns import HIGHER, LOWER, Columns, Score
+
+VALIDATION_MSE = Score("val_mse", "val MSE", LOWER, main=True)
+
+COLUMNS = Columns(
+    scores=(
+        Score("mae", "MAE", LOWER),
+        Score("mse", "MSE", LOWER, main=True),
+        Score("mse_change", "MSE change", LOWER, style="percent"),
+        Score("ssim", "SSIM", HIGHER),
+        Score("psnr", "PSNR", HIGHER),
+        Score("acc", better=HIGHER),
+        VALIDATION_MSE,
+    ),
+    conditions=("patient", "resolution", "fault", "level"),
+    quiet=("patient", "targets"),
+)

@@ -1,0 +1,27 @@
+"""Pairs and encoders' runs of older formats. The numbers here belong to those formats."""
+
+from retina_cli.core.storage.migrations import Section
+
+
+def pairs_from_format_1(settings: Section, facts: Section) -> None:
+    patient = settings["patient"]
+    patient["model"] = "axon-map"
+    if patient["implant"] != "grid":  # Format 1 kept a grid's keys for every implant.
+        for key in ("rows", "cols", "pitch_um"):
+            del patient[key]
+
+
+def run_from_format_1(settings: Section, facts: Section) -> None:
+    pairs_from_format_1(settings, facts)
+    settings["parent"] = settings.pop("from")
+    normalised = {"peak": 3.0, "faintest": 0.01}
+    side = min(settings["resolution"], max(32, round(2 * len(facts["electrodes"]) ** 0.5)))
+    facts["architecture"] = {
+        "down": {},
+        "linear": {},
+        "nn": normalised | {"map_side": 9},
+        "inn": normalised,
+        "cinn": normalised,
+        "cinn-tuned": normalised,
+        "e2e": {"input_side": side},
+    }[settings["model"]]

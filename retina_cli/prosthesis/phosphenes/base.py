@@ -1,0 +1,79 @@
+"""What every phosphene model offers."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from retina_cli.core.settings import Settings
+from retina_cli.core.storage.cache import Arrays, cached, code_version
+from retina_cli.prosthesis.phosphenes.layout import Layout
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Quantity(NamedTuple):
+    """One of the numbers that a stimulus gives each electrode."""
+
+    name: str
+    unit: str
+
+
+class PhospheneConstants(Settings):
+    """A model's keys in the patient file."""
+
+    rho_um: float = Field(400.0, ge=1e-3, le=1e6)
+    """The standard deviation of the current's spread around an electrode."""
+
+
+class PhospheneModel(ABC):
+    """Stimuli to percepts, for one patient and one resolution.
+
+    A stimulus is (electrodes,) if the model has one quantity, and else (electrodes, quantities).
+
+    Arguments:
+        layout: The electrodes, and the field to simulate.
+        constants: An instance of the model's `Constants`.
+        resolution: Pixels along each side of the field.
+    """
+
+    Constants: ClassVar[type[PhospheneConstants]]
+    quantities: ClassVar[tuple[Quantity, ...]]
+    scales_with_stimulus: ClassVar[bool]
+    """Whether multiplying a stimulus by any number multiplies its percept by the same."""
+
+    def __init__(self, layout: Layout, constants: PhospheneConstants, resolution: int) -> None:
+        self.layout, self.constants, self.resolution = layout, constants, resolution
+
+    @property
+    def stimulus_shape(self) -> tuple[int, ...]:
+        count = len(self.quantities)
+        return (len(self.layout),) if count == 1 else (len(self.layout), count)
+
+    @cached_property
+    def tables(self) -> Arrays:
+        """What `build_tables` gives, from the cache if it is there."""
+        code = code_version(("prosthesis/phosphenes",), ("pulse2percept", "scipy"))
+        model = [type(self).__name__, self.constants.model_dump(mode="json")]
+        key = [*model, self.layout.digest, self.resolution, code]
+        return cached("geometries", key, self.build_tables)
+
+    @abstractmethod
+    def build_tables(self) -> Arrays:
+        """The slow work that does not depend on the stimulus."""
+
+    @property
+    @abstractmethod
+    def multiplications(self) -> int:
+        """Roughly how many one percept takes, by which the quick presets are shortened."""
+
+    @abstractmethod
+    def percepts(self, stimuli: np.ndarray) -> np.ndarray:
+        """Contiguous float32 (N, *stimulus_shape) to (N, pixels), on the processor."""
+
+    @abstractmethod
+    def differentiable_percepts(self, stimuli: "Tensor") -> "Tensor":
+        """The same with gradients, on the device of `stimuli`."""

@@ -1,0 +1,99 @@
+"""Measuring any mix of runs, each by its own task."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from retina_cli import tasks
+from retina_cli.core.errors import system_failures
+from retina_cli.core.reporting.records import Record
+from retina_cli.core.storage.runs import Run
+from retina_cli.options import ScoringOptions
+from retina_cli.tasks import Task
+
+if TYPE_CHECKING:
+    import numpy as np
+
+# Every task and figure takes these.
+ALWAYS_USED = ("seed", "device")
+
+
+@system_failures()
+def evaluate(
+    *runs: Path | str,
+    targets: "np.ndarray | Path | str | None" = None,
+    limit: int | None = None,
+    refine: int = 0,
+    optimum: bool = False,
+    baseline: bool = False,
+    data: os.PathLike[str] | str | None = None,
+    split: str = "test",
+    per_cell: bool = False,
+    device: str = "auto",
+) -> list[Record]:
+    """Score runs, and return the records that `retina eval` prints.
+
+    Data that a run has learned from is left out of its score. An argument that none of the runs
+    has a use for is refused.
+
+    Arguments:
+        runs: Runs, sweeps or folders of runs. Default: all of runs/.
+        targets: Encoders: "mnist-5k", "mnist", "shapes", a folder, a file, or an (N, H, W) array.
+        limit: Encoders: use only the first so many targets.
+        refine: Encoders: gradient steps on each stimulus.
+        optimum: Encoders: add a record for the best that long optimisation finds.
+        baseline: Encoders: add a record for no stimulus at all.
+        data: Cell models: the recording. Default: the one trained on.
+        split: Cell models: "test", "val" or "train".
+        per_cell: Cell models: one record for each cell.
+        device: "auto", "cpu" or "cuda".
+
+    Example:
+        >>> from retina_cli import train
+        >>> nothing, down = evaluate(train("down", resolution=9), targets="shapes", baseline=True)
+        >>> down["model"], down["targets"], down["mse"] < nothing["mse"]
+        ('down', 1000, True)
+    """
+    options = ScoringOptions.of(
+        targets=targets,
+        limit=limit,
+        refine=refine,
+        optimum=optimum,
+        baseline=baseline,
+        data=data,
+        split=split,
+        per_cell=per_cell,
+        device=device,
+    )
+    return list(scores(tasks.open_runs(map(Path, runs)), options))
+
+
+def scores(
+    runs: Sequence[Run], options: ScoringOptions, tabulated: bool = False
+) -> Iterator[Record]:
+    """A table always has the baseline to read its scores against."""
+    for task, group in checked_groups(runs, options).items():
+        yield from task.evaluate(group, with_baseline(options) if tabulated else options)
+
+
+def robustness(runs: Sequence[Run], options: ScoringOptions) -> Iterator[Record]:
+    for task, group in checked_groups(runs, options).items():
+        yield from task.robustness(group, options)
+
+
+def timing(runs: Sequence[Run], options: ScoringOptions) -> Iterator[Record]:
+    for task, group in checked_groups(runs, options).items():
+        yield from task.timing(group, options)
+
+
+def with_baseline(options: ScoringOptions) -> ScoringOptions:
+    return options.model_copy(update={"baseline": True})
+
+
+def checked_groups(runs: Sequence[Run], options: ScoringOptions) -> dict[Task, list[Run]]:
+    """The runs of each task, once every option is known to matter to some of them."""
+    groups = tasks.by_task(runs)
+    used = [name for task in groups for name in task.scoring_options]
+    options.refuse_all_but([*used, *ALWAYS_USED], f"{runs[0].model} runs")
+    return groups

@@ -1,0 +1,253 @@
+"""The two things that retina does, behind one protocol, and the one place that finds a model's.
+
+A task hands typed options to its domain's functions. It imports them when they are called, so
+that this module is instant to import.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
+
+from retina_cli.core.errors import UsageError, unknown
+from retina_cli.core.reporting.columns import COMMON, Columns, Score
+from retina_cli.ganglion import models
+from retina_cli.ganglion.evaluation import columns as cell_columns
+from retina_cli.prosthesis import encoders
+from retina_cli.prosthesis.evaluation import columns as encoder_columns
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from retina_cli.core.reporting.records import Record
+    from retina_cli.core.storage.manifests import Store
+    from retina_cli.core.storage.runs import Run
+    from retina_cli.core.training.onnx import Exportable
+    from retina_cli.core.training.plans import Plan, Recipe
+    from retina_cli.ganglion.evaluation.scored_frames import ScoredFrames
+    from retina_cli.ganglion.runs import CellRun
+    from retina_cli.options import ScoringOptions, TrainingInputs, TrainingOptions
+    from retina_cli.prosthesis.evaluation.shared_targets import SharedTargets
+    from retina_cli.prosthesis.runs import EncoderRun
+
+TaskRun = TypeVar("TaskRun", bound="Run")
+
+
+class Task(Protocol[TaskRun]):
+    """What commands and studies can ask of a domain."""
+
+    title: ClassVar[str]
+    models: ClassVar[Collection[str]]
+    columns: ClassVar[Columns]
+    validation: ClassVar[Score]
+    """The score by which a sweep chooses, which compares across the task's models."""
+    scoring_options: ClassVar[Collection[str]]
+    """The fields of `ScoringOptions` that measuring uses."""
+    figures: ClassVar[Mapping[str, Collection[str]]]
+    """Each figure's name, and the fields that it uses."""
+
+    def plan(self, recipe: Recipe, inputs: TrainingInputs) -> Plan:
+        """Check a request to train, and refuse any input that the model would not use."""
+
+    def load(self, store: Store) -> TaskRun: ...
+
+    def evaluate(self, runs: Sequence[TaskRun], options: ScoringOptions) -> Iterator[Record]: ...
+
+    def robustness(self, runs: Sequence[TaskRun], options: ScoringOptions) -> Iterator[Record]: ...
+
+    def timing(self, runs: Sequence[TaskRun], options: ScoringOptions) -> Iterator[Record]: ...
+
+    def draw(self, kind: str, runs: Sequence[TaskRun], options: ScoringOptions) -> Figure: ...
+
+    def report(
+        self, runs: Sequence[TaskRun], options: ScoringOptions
+    ) -> Iterator[tuple[str, Figure]]:
+        """The figures of an HTML report, with their captions."""
+
+    def exportable(self, run: TaskRun) -> Exportable: ...
+
+
+class EncoderTask(Task["EncoderRun"]):
+    title = "Stimulus encoders"
+    models = encoders.MODELS
+    columns = encoder_columns.COLUMNS
+    validation = encoder_columns.VALIDATION_MSE
+    scoring_options = ("targets", "limit", "refine", "optimum", "baseline")
+    figures: ClassVar = {
+        "implant": ("patient",),
+        "pairs": ("patient",),
+        "gallery": ("targets", "refine"),
+        "likelihood": ("targets",),
+    }
+
+    def plan(self, recipe: Recipe, inputs: TrainingInputs) -> Plan:
+        from retina_cli.prosthesis.training import plan
+
+        return plan(
+            recipe,
+            data=inputs.data,
+            patient=inputs.patient,
+            resolution=inputs.resolution,
+            targets=inputs.targets,
+            start_from=inputs.start_from,
+        )
+
+    def load(self, store: Store) -> EncoderRun:
+        from retina_cli.prosthesis.runs import EncoderRun
+
+        return EncoderRun(store)
+
+    def evaluate(self, runs: Sequence[EncoderRun], options: ScoringOptions) -> Iterator[Record]:
+        from retina_cli.prosthesis.evaluation.records import evaluate
+
+        groups = self._groups(runs, options)
+        return evaluate(
+            groups, refine=options.refine, optimum=options.optimum, baseline=options.baseline
+        )
+
+    def robustness(self, runs: Sequence[EncoderRun], options: ScoringOptions) -> Iterator[Record]:
+        from retina_cli.prosthesis.evaluation.records import robustness
+
+        return robustness(self._groups(runs, options), seed=options.seed)
+
+    def timing(self, runs: Sequence[EncoderRun], options: ScoringOptions) -> Iterator[Record]:
+        from retina_cli.prosthesis.evaluation.records import timing
+
+        return timing(self._groups(runs, options))
+
+    def draw(self, kind: str, runs: Sequence[EncoderRun], options: ScoringOptions) -> Figure:
+        from retina_cli.prosthesis.evaluation import figures
+
+        if kind == "gallery":
+            return figures.gallery(runs, options.targets, options.refine, options.device)
+        if kind == "likelihood":
+            return figures.likelihood(runs, options.targets)
+        draw = {"implant": figures.implant, "pairs": figures.pairs}[kind]
+        return draw(figures.patient_shown(runs, options.patient))
+
+    def report(
+        self, runs: Sequence[EncoderRun], options: ScoringOptions
+    ) -> Iterator[tuple[str, Figure]]:
+        from retina_cli.prosthesis.evaluation.figures import for_report
+
+        return for_report(runs, options.targets, options.device)
+
+    def exportable(self, run: EncoderRun) -> Exportable:
+        from retina_cli.prosthesis.inference.exporting import exportable
+
+        return exportable(run)
+
+    def _groups(self, runs: Sequence[EncoderRun], options: ScoringOptions) -> list[SharedTargets]:
+        from retina_cli.prosthesis.evaluation.shared_targets import SharedTargets
+
+        return SharedTargets.for_runs(runs, options.targets, options.limit, options.device)
+
+
+class CellTask(Task["CellRun"]):
+    title = "Ganglion-cell models"
+    models = models.MODELS
+    columns = cell_columns.COLUMNS
+    validation = cell_columns.VALIDATION_R
+    scoring_options = ("data", "split", "per_cell")
+    figures: ClassVar = dict.fromkeys(
+        ("traces", "seeds", "noise", "scarcity", "mosaic", "cells"), ("data",)
+    )
+
+    def plan(self, recipe: Recipe, inputs: TrainingInputs) -> Plan:
+        inputs.refuse_all_but(("data", "start_from"), f"{recipe.model}, which is a cell model")
+        from retina_cli.ganglion.training import plan
+
+        return plan(recipe, data=inputs.data, start_from=inputs.start_from)
+
+    def load(self, store: Store) -> CellRun:
+        from retina_cli.ganglion.runs import CellRun
+
+        return CellRun(store)
+
+    def evaluate(self, runs: Sequence[CellRun], options: ScoringOptions) -> Iterator[Record]:
+        from retina_cli.ganglion.evaluation.records import evaluate
+
+        return evaluate(self._frames(runs, options), per_cell=options.per_cell)
+
+    def robustness(self, runs: Sequence[CellRun], options: ScoringOptions) -> Iterator[Record]:
+        from retina_cli.ganglion.evaluation.records import robustness
+
+        return robustness(self._frames(runs, options), seed=options.seed)
+
+    def timing(self, runs: Sequence[CellRun], options: ScoringOptions) -> Iterator[Record]:
+        from retina_cli.ganglion.evaluation.records import timing
+
+        return timing(self._frames(runs, options))
+
+    def draw(self, kind: str, runs: Sequence[CellRun], options: ScoringOptions) -> Figure:
+        from retina_cli.ganglion.evaluation import figures
+
+        if of_one := {"mosaic": figures.mosaic, "cells": figures.cells}.get(kind):
+            return of_one(runs[0], options.data, options.device)
+        of_all = {
+            "traces": figures.traces,
+            "seeds": figures.seeds,
+            "noise": figures.noise,
+            "scarcity": figures.scarcity,
+        }
+        return of_all[kind](runs, options.data, options.device)
+
+    def report(
+        self, runs: Sequence[CellRun], options: ScoringOptions
+    ) -> Iterator[tuple[str, Figure]]:
+        from retina_cli.ganglion.evaluation.figures import for_report
+
+        return for_report(runs, options.data, options.device)
+
+    def exportable(self, run: CellRun) -> Exportable:
+        from retina_cli.ganglion.inference.exporting import exportable
+
+        return exportable(run)
+
+    def _frames(self, runs: Sequence[CellRun], options: ScoringOptions) -> list[ScoredFrames]:
+        from retina_cli.ganglion.evaluation.scored_frames import ScoredFrames
+
+        return ScoredFrames.for_runs(runs, options.data, options.device, options.split)
+
+
+TASKS: tuple[Task[Any], ...] = (EncoderTask(), CellTask())
+MODELS = [name for task in TASKS for name in task.models]
+# Cell models come first, so that r leads the scores that both tasks have.
+COLUMNS = CellTask.columns + EncoderTask.columns + COMMON
+
+
+def task_of(model: str) -> Task[Any]:
+    for task in TASKS:
+        if model in task.models:
+            return task
+    raise UsageError(unknown("model", model, MODELS))
+
+
+def plan(options: TrainingOptions) -> Plan:
+    task = task_of(options.model)
+    from retina_cli.core.training.plans import Recipe
+
+    recipe = Recipe(options.model, options.preset, options.seed, options.changes)
+    return task.plan(recipe, options.inputs)
+
+
+def open_runs(paths: Iterable[Path]) -> list[Run]:
+    """A sweep or a plain folder stands for the runs in it. No path means `runs/`."""
+    from retina_cli.core.storage.runs import find_runs
+
+    return [load_run(store) for store in find_runs(paths)]
+
+
+def load_run(store: Store) -> Run:
+    from retina_cli.core.storage.runs import model_of
+
+    return task_of(model_of(store)).load(store)
+
+
+def by_task(runs: Sequence[Run]) -> dict[Task[Any], list[Run]]:
+    """Runs in the order of the registries, which is that of the papers' tables."""
+    groups: dict[Task[Any], list[Run]] = {}
+    for run in sorted(runs, key=lambda run: MODELS.index(run.model)):
+        groups.setdefault(task_of(run.model), []).append(run)
+    return groups

@@ -1,0 +1,123 @@
+"""Each figure shows the numbers that the other commands give."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from support import records, refusal, retina
+
+from retina_cli import Patient, Recording, Simulator, TrainedEncoder, TrainedModel, train
+from retina_cli.prosthesis.data.targets import Targets
+from retina_cli.studies import figures
+
+
+@pytest.fixture
+def plot(monkeypatch):
+    """Runs `retina plot`, and gives the axes of the figure that it saved."""
+    drawn, render = [], figures.render
+    monkeypatch.setattr(figures, "render", lambda *given: drawn.append(given[0]) or render(*given))
+
+    def run(command, *paths):
+        assert Image.open(retina(f"plot {command}", *paths).strip()).width > 400
+        return drawn[-1].axes
+
+    return run
+
+
+def lines(axes):
+    return {line.get_label(): line.get_xydata() for line in axes.lines}
+
+
+def test_implant(plot):
+    Path("p.toml").write_text('implant = "ArgusI"\nx_um = 700\ndead = ["A1"]')
+    (axes,), layout = plot("implant --patient p.toml"), Patient.load("p.toml").layout
+    alive, dead = (points.get_offsets() for points in axes.collections)
+    np.testing.assert_allclose(np.r_[dead, alive], layout.microns)
+
+
+def test_pairs(plot):
+    axes = plot("pairs")
+    stimulus = axes[3].collections[0].get_array()
+    np.testing.assert_allclose(axes[23].images[0].get_array(), Simulator()(stimulus))
+
+
+def test_gallery(plot, trained):
+    axes, digit = plot("gallery", trained("cinn")), Targets.built_in("mnist-5k", "test").at(9)[4]
+    stimulus = TrainedEncoder(trained("cinn")).encode(digit)
+    np.testing.assert_allclose(axes[4].images[0].get_array(), digit, atol=1e-6)
+    np.testing.assert_allclose(axes[14].collections[0].get_array(), stimulus, atol=1e-4)
+    percept = Simulator("paper", 9)(stimulus)
+    np.testing.assert_allclose(axes[24].images[0].get_array(), percept, atol=1e-4)
+
+
+def test_likelihood(plot, trained):
+    left, right = plot("likelihood", trained("cinn"))
+    mse = records("eval", trained("cinn"))[0]["mse"]
+    assert left.collections[1].get_offsets()[:, 1].mean() == pytest.approx(mse, rel=1e-3)
+    before, after = (points.get_offsets()[:, 0] for points in right.collections)
+    assert (after >= before - 1e-3).all() and after.mean() > before.mean()
+
+
+def test_curves(plot, trained):
+    axes = plot("curves", trained("cinn"), trained("ln"))
+    assert [panel.get_ylabel() for panel in axes[2:]] == ["validation MSE", "validation r"]
+    history = pd.read_csv(trained("ln") / "history.csv")
+    np.testing.assert_allclose(lines(axes[3])["ln"], history[["step", "val_r"]])
+
+
+def test_traces(plot, trained, recording):
+    predicted = TrainedModel(trained("ln")).predict(Recording(recording).frames[2000:])
+    seconds, rates = lines(plot("traces", trained("ln"))[2])["ln"].T
+    np.testing.assert_allclose(rates, predicted[np.round(100 * seconds).astype(int), 2])
+
+
+def test_seeds_and_noise_keep_configurations_apart(plot, recording):
+    for history in (5, 9):
+        retina(
+            f"train --model ln --steps 2 --seeds 2 --history {history} -o runs/{history} --data",
+            recording,
+        )
+    r = np.reshape([record["r"] for record in records("robustness")], (2, 2, 3))
+    (axes,) = plot("seeds")
+    assert [label.get_text() for label in axes.get_xticklabels()] == [
+        "ln history=5",
+        "ln history=9",
+    ]
+    np.testing.assert_allclose([line.get_ydata() for line in axes.lines[-2:]], r[..., 0])
+    np.testing.assert_allclose(
+        lines(plot("noise")[0])["ln history=9"], np.c_[[0, 25, 50], r[1].mean(axis=0)]
+    )
+
+
+def test_scarcity(plot, recording):
+    for minutes in (0.1, 0.2):
+        train("ln", f"runs/{minutes}", data=recording, steps=2, train_minutes=minutes)
+    expected = [(record["train_minutes"], record["r"]) for record in records("eval")]
+    np.testing.assert_allclose(lines(plot("scarcity")[0])["ln from scratch"], expected)
+
+
+def test_mosaic_and_cells(plot, trained):
+    cells = records("fields", trained("ln"))
+    centres = [ellipse.center for ellipse in plot("mosaic", trained("ln"))[0].patches]
+    np.testing.assert_allclose(centres, [(cell["column"], cell["row"]) for cell in cells])
+    axes, saved = (
+        plot("cells", trained("ln")),
+        np.load(retina("fields -o f.npz", trained("ln")).strip()),
+    )
+    assert axes[1].get_title() == f"1: {cells[1]['polarity']}"
+    np.testing.assert_allclose(axes[5].images[0].get_array(), saved["field"][1])
+    np.testing.assert_allclose(axes[9].lines[0].get_ydata(), saved["time_course"][1])
+
+
+def test_trials(plot, recording):
+    Path("study.toml").write_text('model = "ln"\n[fixed]\nsteps = 2\n[grid]\nhistory = [3, 9]')
+    best, _ = records("sweep study.toml --data", recording)
+    (axes,) = plot("trials runs/study")
+    assert axes.lines[1].get_ydata().tolist() == [[3, 9].index(best["history"]), 1]
+
+
+def test_the_wrong_runs_are_refused(trained):
+    assert "hold none" in refusal("plot mosaic", trained("cinn"))
+    assert "Did you mean 'mosaic'" in refusal("plot mosiac", trained("ln"), code=2)
