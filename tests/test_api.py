@@ -54,6 +54,9 @@ def test_arrays_work_where_paths_do(trained):
     by_path, by_array = (evaluate(trained("linear"), targets=t) for t in ("pictures.npy", PICTURES))
     assert by_path[0]["mse"] == by_array[0]["mse"]
 
+    encoder = TrainedEncoder(runs[0])
+    np.testing.assert_allclose(encoder.encode("pictures.npy"), encoder.encode(PICTURES), atol=1e-6)
+
     counts = np.arange(24).reshape(12, 2)
     np.save("counts.npy", counts)
     stores = [
@@ -90,6 +93,7 @@ def test_arrays_work_where_paths_do(trained):
         (lambda: train("down", patient=3), "patient = 3"),
         (lambda: train("down", targets=PICTURES * 2), r"\[0, 1\]"),
         (lambda: train("ln", patient="paper"), "--patient does not apply"),
+        (lambda: evaluate(["a", "b"]), "A path is needed"),
         (lambda: evaluate(limit=0), "limit = 0"),
     ],
 )

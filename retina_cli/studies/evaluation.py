@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from retina_cli import tasks
 from retina_cli.core.errors import system_failures
 from retina_cli.core.reporting.records import Record
+from retina_cli.core.storage.manifests import as_path
 from retina_cli.core.storage.runs import Run
 from retina_cli.options import ScoringOptions
 from retina_cli.tasks import Task
@@ -66,7 +67,7 @@ def evaluate(
         per_cell=per_cell,
         device=device,
     )
-    return list(scores(tasks.open_runs(map(Path, runs)), options))
+    return list(scores(tasks.open_runs(map(as_path, runs)), options))
 
 
 def scores(

@@ -116,7 +116,11 @@ def test_a_changed_byte_in_a_run_is_refused(name, lab):
     content = bytearray(path.read_bytes())
     content[-3] ^= 1
     path.write_bytes(content)
-    assert f"{name} missing or changed" in refusal("report copy")
+    for command in (
+        "report",
+        "train --model ln --data recording --steps 6 --batch-size 64 --history 12 -o",
+    ):
+        assert f"{name} missing or changed" in refusal(command, "copy")
 
 
 def test_an_unexpected_error_is_one_line(monkeypatch):

@@ -21,6 +21,7 @@ def choose_labels(rows: Sequence[Row], columns: Columns) -> Labels:
     shown = {key: values for key, values in everything.items() if _usual(key, values, columns)}
     conditions = {key: values for key, values in shown.items() if key in columns.conditions}
     identity = {key: shown[key] for key in ("model", "trial", *conditions) if key in shown}
+    identity.pop("split", None)  # Two runs of a model differ in it if one has seen the test data.
 
     # Rows of one model under one condition: name their runs, and how those were trained.
     twins = _groups(identity, len(rows))

@@ -5,6 +5,7 @@ writes the part that all kinds share. Each kind has schemas of its own for `sett
 """
 
 import json
+import os
 import shlex
 import sys
 from collections.abc import Iterator, Mapping
@@ -15,7 +16,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
-from retina_cli.core.errors import Damaged, RetinaError, listing, reading
+from retina_cli.core.errors import Damaged, RetinaError, UsageError, listing, reading
 from retina_cli.core.storage.files import checksum, digest, replace_bytes
 from retina_cli.core.storage.migrations import FORMAT, Migration, Section, migrate
 
@@ -56,6 +57,12 @@ def on_behalf_of(command: str) -> Iterator[None]:
         _delegated_command.reset(token)
 
 
+def as_path(value: object) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise UsageError(f"A path is needed, not {value!r:.60}.")
+    return Path(value)
+
+
 def draft_of(path: Path) -> Path:
     path = path.resolve()
     return path.parent / (path.name + ".partial")
@@ -90,8 +97,7 @@ class Store:
     @classmethod
     def open(cls, path: Path | str, kind: str | None = None, hint: str = "") -> Self:
         """The finished, whole store at `path`. `hint` says how to make one."""
-        path = Path(path)
-        store = cls.peek(path)
+        store = cls.peek(path := as_path(path))
         if (store and not store.complete) or (not store and cls.peek(draft_of(path))):
             raise RetinaError(f"{path} is unfinished. Repeat the command that was writing it.")
         if store is None:
@@ -192,6 +198,8 @@ class Kind:
     migrations: Mapping[int, Migration] = field(default_factory=dict)
     disposable: bool = False
     """Whether its settings give back every byte, so that damage is mended without asking."""
+    small: bool = False
+    """Whether it is quick to read whole, so that a repeated command checks its checksums."""
 
     def open(self, path: Path | str) -> Store:
         return self.migrated(Store.open(path, self.name, self.hint))

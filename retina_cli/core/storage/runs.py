@@ -26,6 +26,7 @@ RUN = Kind(
     manifest=PLAIN_MANIFEST,
     files="|".join([BEST, LAST, HISTORY, SEEN]),
     work=f"scratch/{CHECKPOINT}|{BEST}",
+    small=True,
 )
 
 

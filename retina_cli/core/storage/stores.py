@@ -152,7 +152,7 @@ class _Request:
                 raise conflict(self.path, changes)
             return None
         if not (self.force or self.kind.disposable):
-            old.check()
+            old.check(verify=self.kind.small)
         return None if old.damaged(verify=self.force) or not old.complete else old
 
     def check_replaceable(self) -> None:
@@ -193,6 +193,8 @@ def _check_destination(path: Path, inputs: Iterable[Path]) -> None:
             raise RetinaError(
                 f"{each} is an input of this command, and {path} would replace it. Use another -o."
             )
+        if path.resolve().is_relative_to(each.resolve()) and Store.peek(each):
+            raise RetinaError(f"{path} would lie inside the store {each}. Use another -o.")
 
 
 def _occupant(path: Path) -> Store | None:

@@ -130,20 +130,20 @@ class SeenData:
         }
 
     def in_range(
-        self, recording: Recording, start: int, stop: int, own_recording: bool
+        self, recording: Recording, start: int, stop: int, shown_again: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """Which frames were learned from, and which only show a movie that was.
 
         A movie that training saw once, and that is now in another recording, is taken for the same
-        trial, since sorting or binning its spikes anew changes the responses. In the run's own
-        recording it is a second showing, unless the responses are the same too.
+        trial, since sorting or binning its spikes anew changes the responses. Where it is known
+        to be `shown_again`, it counts only if the responses are the same too.
         """
         stretches, length = _Stretches.of(recording, start, stop), stop - start
         once = self._has("shown_once", stretches.movie)
         shown = _covered(
             once | self._has("repeated", stretches.movie), stretches.movie_ends, length
         )
-        same_trial = not own_recording or self._has("with_responses", stretches.both[once]).all()
+        same_trial = not shown_again or self._has("with_responses", stretches.both[once]).all()
         seen = _covered(once & same_trial, stretches.movie_ends, length)
         return seen | self.in_responses(recording.responses.part(start, stop)), shown
 

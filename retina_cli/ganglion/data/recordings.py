@@ -10,7 +10,7 @@ from pydantic import model_validator
 from retina_cli.core.errors import RetinaError, reading, system_failures, unknown
 from retina_cli.core.settings import Positive, Settings
 from retina_cli.core.storage.files import digest, locked
-from retina_cli.core.storage.manifests import ZARR_MANIFEST, Kind
+from retina_cli.core.storage.manifests import ZARR_MANIFEST, Kind, as_path
 from retina_cli.ganglion.data import splits
 from retina_cli.ganglion.data.rows import Rows
 from retina_cli.ganglion.data.splits import Ranges
@@ -74,7 +74,7 @@ class Recording:
 
     @system_failures()
     def __init__(self, path: "Path | str | Recording") -> None:
-        self.store = RECORDING.open(Path(path))
+        self.store = RECORDING.open(as_path(path))
         self.path, self.facts = self.store.path, self.store.facts_as(RecordingFacts)
         self.frames = Rows.open(self.store.verified("frames/zarr.json"))
         self.responses = Rows.open(self.store.verified("responses/zarr.json"))

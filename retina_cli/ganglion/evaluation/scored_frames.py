@@ -27,6 +27,8 @@ from retina_cli.ganglion.runs import CellRun
 HELD_OUT_FROM = {"test": ("train", "val"), "val": ("train",)}
 # A trial of which this share is known goes whole: its quiet ends are too plain to be recognised.
 KNOWN_TRIAL = 0.9
+NOT_ON_RECORD = "its training frames are not on record"
+REPEATED_MOVIE = "the movie was also shown in training, and the responses are taken to be new"
 
 
 @dataclass
@@ -85,7 +87,8 @@ class ScoredFrames:
     def record(self, measured: Record) -> Record:
         count = int(self.kept.sum())
         about = {"frames": count, "left_out": len(self.kept) - count, "scored_on": self.identity}
-        split = {} if self.split == "test" else {"split": self.split}
+        name = "unknown" if self.note == NOT_ON_RECORD else self.split
+        split = {} if name == "test" else {"split": name}
         note = {"note": self.note} if self.note else {}
         return self.model.run.record(self.name, split | measured | note | about)
 
@@ -132,16 +135,15 @@ def _seen(
     if (prints := run.seen()) is None:
         # Format 1 kept no fingerprints, so they are taken from the recording, if that is left.
         if (original := recording if own_recording else run.find_recording()) is None:
-            return nothing, "its training frames are not on record"
+            return nothing, NOT_ON_RECORD
         prints = fingerprint(original, {name: original.splits[name] for name in ("train", "val")})
     known, seen, shown = SeenData(prints, HELD_OUT_FROM[split]), [], []
+    repeats = recording.repeats if split == "test" else None
     for start, stop in ranges:
-        frames, movie = known.in_range(recording, start, stop, own_recording)
-        if split == "test" and recording.repeats is not None:
-            frames |= np.any([known.in_responses(each) for each in recording.repeats], axis=0)
+        frames, movie = known.in_range(recording, start, stop, own_recording or repeats is not None)
+        if repeats is not None:
+            frames |= np.any([known.in_responses(each) for each in repeats], axis=0)
         seen.append((frames | (frames.mean() >= KNOWN_TRIAL))[skip:])
         shown.append(movie[skip:] & ~seen[-1])
     repeats_training = np.concatenate(shown).mean() > 0.5
-    return np.concatenate(
-        seen
-    ), "the movie was also shown in training" if repeats_training else None
+    return np.concatenate(seen), REPEATED_MOVIE if repeats_training else None

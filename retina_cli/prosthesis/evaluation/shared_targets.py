@@ -19,6 +19,8 @@ from retina_cli.prosthesis.runs import EncoderRun
 Perceive = Callable[[Tensor], Tensor]
 """Targets to the percepts that they end up as."""
 
+NOT_ON_RECORD = "its training pictures are not on record"
+
 
 class SharedTargets:
     """Encoders of one patient and resolution, and the targets that all of them are scored on.
@@ -37,7 +39,7 @@ class SharedTargets:
         seen_by_any = np.zeros(len(offered), bool)
         for encoder in encoders:
             if (seen := _seen(encoder.run, offered, source)) is None:
-                self._notes[encoder] = {"note": "its training pictures are not on record"}
+                self._notes[encoder] = {"split": "unknown", "note": NOT_ON_RECORD}
             elif seen.all():
                 self._notes[encoder] = {"split": "train", "note": "trained on these targets"}
             else:

@@ -16,7 +16,7 @@ from retina_cli.core.reading.pictures import to_unit_range
 from retina_cli.core.resources import require_memory
 from retina_cli.core.settings import NotNegative, Seed, Settings
 from retina_cli.core.training.devices import choose_device
-from retina_cli.prosthesis.data.framing import Frame, check_stack
+from retina_cli.prosthesis.data.framing import Frame, check_stack, read_targets
 from retina_cli.prosthesis.patient.torch_simulator import TorchSimulator
 from retina_cli.prosthesis.runs import EncoderRun
 
@@ -78,7 +78,7 @@ class TrainedEncoder:
     @system_failures()
     def encode(
         self,
-        targets: ArrayLike,
+        targets: ArrayLike | Path,
         *,
         refine: int = 0,
         samples: int = 0,
@@ -89,7 +89,7 @@ class TrainedEncoder:
         """Targets (N, H, W) of any size to stimuli (N, electrodes), or one (H, W) to one.
 
         Arguments:
-            targets: Grey pictures, as floats in [0, 1] or as 8 or 16 bits.
+            targets: Grey pictures, as floats in [0, 1] or as 8 or 16 bits. Or a file or folder.
             refine: Gradient steps on each stimulus, through the simulator.
             samples: A cINN draws this many stimuli for each target: (N, samples, electrodes).
             search: A cINN searches its latent for this many steps, for a higher likelihood.
@@ -98,7 +98,11 @@ class TrainedEncoder:
         """
         asked = {"refine": refine, "samples": samples, "search": search, "seed": seed}
         how = Encoding.parse(asked | {"temperature": temperature}, error=UsageError)
-        return self.encode_with(targets, how, torch.Generator().manual_seed(how.seed))
+        random = torch.Generator().manual_seed(how.seed)
+        if isinstance(targets, str | Path):
+            blocks = read_targets([Path(targets)], self.frame())
+            return np.concatenate([self.encode_with(block, how, random) for block in blocks])
+        return self.encode_with(targets, how, random)
 
     def encode_with(self, targets: ArrayLike, how: Encoding, random: torch.Generator) -> np.ndarray:
         """`encode`, for a caller whose blocks of targets share one stream of random numbers."""

@@ -142,6 +142,7 @@ def test_a_store_never_replaces_its_own_input(trained, recording):
     shutil.copytree(recording, "mine")
     for command in ("--from runs/subunit --data mine", "--data mine -o mine"):
         assert "is an input" in refusal(f"train --model subunit --force {command}")
+    assert "inside the store" in refusal("train --model ln --data mine -o mine/frames/run")
     assert "folder" in refusal("train --model ln --data mine -o -", code=2)
 
 

@@ -73,6 +73,13 @@ def test_training_data_given_as_the_test_clip(clip, responses):
     assert "learned from all the test frames" in refusal("eval")
 
 
+def test_new_repeats_of_a_training_movie_are_scored():
+    fitted(MOVIE, COUNTS)
+    import_recording("again", MOVIE, COUNTS, 30, MOVIE[0], RANDOM.poisson(RATES[[0] * 5]))
+    (record,) = records("eval --data again")
+    assert record["left_out"] == 0 and "also shown in training" in record["note"]
+
+
 def test_a_sparse_cell_is_known_by_its_movie():
     counts = RANDOM.poisson(RATES[..., :1] / 30)
     fitted(MOVIE, counts, MOVIE[0], counts[0])

@@ -36,6 +36,8 @@ def run(empty_working_folder):
     [
         lambda picture, path: picture.save(f"{path}.tif"),
         lambda picture, path: picture.save(f"{path}.jpg", quality=90),
+        lambda picture, path: picture.save(f"{path}.jpg", quality=20),
+        lambda picture, path: picture.resize((28, 28)).save(f"{path}.png"),
         lambda picture, path: picture.resize((256, 192)).save(f"{path}.png"),
     ],
 )
