@@ -24,6 +24,14 @@ class LazyArray:
     name: str
     data: Any
     reversed_axes: bool = False
+    missing_allowed: bool = False
+    """Whether NaN may stand for a value that is not known. Infinity never may."""
+    order: str | None = None
+    """The axes of a movie, where its file declares them: t is time, h rows, w columns, k colour."""
+    levels: tuple[float, float] | None = None
+    """The values of black and white, where the file declares them."""
+    frame_times: np.ndarray | None = None
+    """When each frame comes on, in seconds, where the file declares it."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -49,6 +57,8 @@ class LazyArray:
         if isinstance(self.data, np.memmap):
             _release_pages(self.data)
         if part.dtype.kind == "f" and not np.isfinite(part).all():
+            if self.missing_allowed and not np.isinf(part).any():
+                return part
             raise RetinaError(f"{self.name} holds NaN or infinity. Remove or fill those values.")
         return part
 

@@ -13,14 +13,12 @@ from retina_cli.core.settings import Settings
 from retina_cli.ganglion.data.writing import RecordingSource, Trial, write_recording
 from retina_cli.ganglion.importing.axes import Arranged, movie_readings
 from retina_cli.ganglion.importing.binned import check_same_frames
+from retina_cli.ganglion.importing.clock import Clock
+from retina_cli.ganglion.importing.formats import format_of, read_spikes
+from retina_cli.ganglion.importing.formats.phy import phy_sample_rate
 from retina_cli.ganglion.importing.sources import describe_sources
-from retina_cli.ganglion.importing.spike_files import (
-    Clock,
-    Spikes,
-    phy_sample_rate,
-    read_frame_times,
-    read_spikes,
-)
+
+Spikes = dict[str, np.ndarray]
 
 # A wait of this many frames is a pause, and ends a trial. A shorter one is a dropped frame.
 PAUSE = 4.5
@@ -87,8 +85,8 @@ def import_spikes(
     if (test_stimulus is None) != (test_frame_times is None):
         raise UsageError("--test-stimulus and --test-frame-times go together.")
     sample_rate = sample_rate or phy_sample_rate(spikes)
-    trains = read_spikes(spikes, Clock("--spike-unit", spike_unit, sample_rate), all_units)
-    trains = {name: train + clock_offset for name, train in trains.items()}
+    found = read_spikes(spikes, Clock("--spike-unit", spike_unit, sample_rate), all_units)
+    trains = {name: train + clock_offset for name, train in found.times.items()}
     frame_clock = Clock("--frame-unit", frame_unit, sample_rate)
     movie, onsets = _timed_movie(stimulus, frame_times, frame_clock, repeated=False)
     period = _period(onsets, name_of(frame_times, "frame_times"), frame_rate)
@@ -134,7 +132,10 @@ def _timed_movie(
     stimulus: ArraySource, source: ArraySource, clock: Clock, repeated: bool
 ) -> tuple[Arranged, np.ndarray]:
     """The movie, and its onsets as (trials or repeats, T). A closing time after each is dropped."""
-    times, movie = np.squeeze(read_frame_times(source, clock)), open_array(stimulus, "stimulus")
+    times, movie = (
+        np.squeeze(format_of(source).read_times(source, clock)),
+        open_array(stimulus, "stimulus"),
+    )
     for reading in movie_readings(movie):
         for length in (reading.size("t"), reading.size("t") + 1):
             rows, rest = divmod(times.size, length)

@@ -1,0 +1,41 @@
+"""One module for each kind of file that spikes and times come in."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Protocol, cast
+
+import numpy as np
+
+from retina_cli.core.errors import UsageError
+from retina_cli.core.reading.arrays import ArraySource, split_key
+from retina_cli.ganglion.importing.clock import Clock
+from retina_cli.ganglion.importing.trains import SpikeTrains
+
+# The module for a file, by its ending. Any other is read as an array, and a folder is Phy's if it
+# holds spike_times.npy, and else holds one text file for each cell.
+BY_SUFFIX = {".csv": "sheets", ".tsv": "sheets", ".txt": "sheets", ".nwb": "nwb"}
+
+
+class SpikeFormat(Protocol):
+    def read_spikes(self, source: ArraySource, clock: Clock) -> SpikeTrains: ...
+
+    def read_times(self, source: ArraySource, clock: Clock) -> np.ndarray:
+        """The onsets of frames, or the times of a trace's samples, in seconds."""
+
+
+def format_of(source: ArraySource) -> SpikeFormat:
+    name = "arrays"
+    if isinstance(source, str | Path):
+        path = split_key(source)[0]
+        name = "sheets" if path.is_dir() else BY_SUFFIX.get(path.suffix.lower(), name)
+    return cast(SpikeFormat, import_module(f"{__name__}.{name}"))
+
+
+def read_spikes(source: ArraySource, clock: Clock, all_units: bool) -> SpikeTrains:
+    from retina_cli.ganglion.importing.formats import phy
+
+    if isinstance(source, str | Path) and phy.is_phy(Path(source)):
+        return phy.read_spikes(Path(source), clock, all_units)
+    if all_units:
+        raise UsageError("--all-units is for a Phy folder. Every unit of other files is kept.")
+    return format_of(source).read_spikes(source, clock)
