@@ -51,6 +51,11 @@ Data = Annotated[
     Path | None, Option(help="Cell models: the recording. Default: the one trained on.")
 ]
 Split = Annotated[str, Option(metavar="test|val|train", help="Cell models: the frames to score.")]
+FrameRate = Annotated[float | None, Option(metavar="HZ", help="The movie's frames a second.")]
+PixelSize = Annotated[float | None, Option(metavar="UM", help="A pixel's side on the retina.")]
+Black = Annotated[float | None, Option(help="The value of a black pixel, if the file has none.")]
+White = Annotated[float | None, Option(help="The value of a white one.")]
+Channel = Annotated[int | None, Option(metavar="N", help="Take only this colour, from 0.")]
 
 
 def parse_count(text: str) -> int:

@@ -21,7 +21,8 @@ def run(
         str,
         Argument(
             help="Encoders: implant, pairs, gallery, likelihood. Cell models: traces, seeds, "
-            "noise, scarcity, mosaic, cells. Any run: curves. A sweep: trials."
+            "noise, scarcity, mosaic, cells. Any run: curves. A sweep: trials. A recording: "
+            "recording."
         ),
     ],
     runs: Runs = None,

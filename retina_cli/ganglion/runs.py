@@ -38,6 +38,8 @@ class CellFacts(RunFacts):
     """Where the recording was: in full, and from the working folder."""
     cells: list[str]
     units: str
+    pixel_type: str | None = None
+    """That of the movie as the lab had it. Format 1 did not store it."""
     synthetic: bool
     train_minutes: float
 

@@ -13,6 +13,7 @@ from retina_cli.core.errors import RetinaError, UsageError
 from retina_cli.core.resources import require_memory
 from retina_cli.core.training.loop import Job
 from retina_cli.core.training.plans import Plan, Recipe, Training, require_room
+from retina_cli.ganglion.data.alignment import USUAL_LATENCY, latest_lag
 from retina_cli.ganglion.data.fingerprints import fingerprint
 from retina_cli.ganglion.data.recordings import DEFAULT_PATH, Recording
 from retina_cli.ganglion.data.splits import Ranges
@@ -22,9 +23,9 @@ from retina_cli.ganglion.data.windows import Clips, Windows, first_frames, sprea
 from retina_cli.ganglion.evaluation.columns import VALIDATION_R
 from retina_cli.ganglion.evaluation.scores import correlations, mean_over_cells
 from retina_cli.ganglion.inference.batches import over_ranges, responses_over
-from retina_cli.ganglion.inference.trained import same_frame_rate
+from retina_cli.ganglion.inference.trained import check_same_sampling
 from retina_cli.ganglion.models import model_class
-from retina_cli.ganglion.models.base import CellModel, CellOptions
+from retina_cli.ganglion.models.base import MAX_HISTORY, CellModel, CellOptions
 from retina_cli.ganglion.models.readout import Session
 from retina_cli.ganglion.runs import CellFacts, CellRun, CellSettings
 
@@ -44,17 +45,28 @@ def plan(recipe: Recipe, *, data: Path | None, start_from: Path | None) -> Plan:
     else:
         options = recipe.options(kind.Options, kind.paper)
     recording = Recording(data or DEFAULT_PATH)
+    _check_trainable(recording, options)
+    if recording.bins_per_frame > 1 and not (parent or "history" in recipe.changes):
+        # The default is a length of time, which finer bins must not shorten.
+        history = min(options.history * recording.bins_per_frame, MAX_HISTORY)
+        options = type(options).parse(options.model_dump() | {"history": history})
     _, height, width = recording.frames.shape
-    rate = recording.frame_rate
-    session = Session(height=height, width=width, cells=len(recording.cells), frame_rate=rate)
+    rate = recording.bin_rate
+    session = Session(
+        height=height,
+        width=width,
+        cells=len(recording.cells),
+        frame_rate=rate,
+        signed=recording.units == "trace",
+    )
     kind.check_frames(session)
-    if parent and not same_frame_rate(parent.settings.data.frame_rate, rate):
-        raise RetinaError(f"{parent.path} was trained at another frame rate than {recording.path}.")
-    ranges = recording.splits["train"]
+    if parent:
+        check_same_sampling(parent, recording)
+    ranges = recording.bin_splits["train"]
     if options.train_minutes:
         ranges = first_frames(ranges, round(options.train_minutes * 60 * rate))
     ranges = usable(ranges, options.history, "training")
-    validation = usable(recording.splits["val"], options.history, "validation")
+    validation = usable(recording.bin_splits["val"], options.history, "validation")
     windows = Windows(recording, ranges, options.history, options.run, options.batch_size)
     if (batch := windows.run * windows.clips_per_batch) < 2:
         raise RetinaError(f"{recording.path} has one window to train on. Lower --history.")
@@ -86,6 +98,7 @@ def plan(recipe: Recipe, *, data: Path | None, start_from: Path | None) -> Plan:
                 data_paths=(str(recording.path.resolve()), os.path.relpath(recording.path)),
                 cells=recording.cells,
                 units=recording.units,
+                pixel_type=recording.facts.source_type or recording.facts.pixel_type,
                 synthetic=recording.synthetic,
                 train_minutes=round(sum(stop - at for at, stop in ranges) / 60 / rate, 2),
             ),
@@ -112,6 +125,23 @@ def _parent(model: str, path: Path | None) -> CellRun | None:
     return parent
 
 
+def _check_trainable(recording: Recording, options: CellOptions) -> None:
+    if len(shape := recording.frames.shape) == 4:
+        raise RetinaError(
+            f"{recording.path} has {shape[3]} colour channels, and the models take grey movies. "
+            "Import one of them with --channel."
+        )
+    lag, reach = recording.facts.lag_s, options.history / recording.frame_rate
+    if lag is not None and not 0 <= lag <= max(
+        reach, latest_lag(recording.units, recording.frame_rate)
+    ):
+        raise RetinaError(
+            f"In {recording.path} the responses follow the movie only at a lag of {lag:.3g} s. "
+            f"Import it again with --clock-offset changed by {USUAL_LATENCY - lag:+.3g}, or with "
+            "--trust-clocks."
+        )
+
+
 def _with_quick_length(
     recipe: Recipe, options: CellOptions, windows: Windows, most_steps: float
 ) -> CellOptions:
@@ -135,7 +165,7 @@ def _build(
     """The new network, on the frozen core of `parent`, and the fields that place its cells."""
     fields = None
     if kind.is_local:
-        rate = parent.settings.data.frame_rate if parent else session.frame_rate
+        rate = parent.architecture.sessions[0].frame_rate if parent else session.frame_rate
         fields = find_fields(recording, ranges, options.filter_length(rate))
         places = {"centres": fields.centres.tolist(), "sizes": fields.sizes.tolist()}
         session = Session.parse(session.model_dump() | places)

@@ -20,7 +20,7 @@ from retina_cli.studies.spaces import Range
 from retina_cli.studies.sweeps import open_sweep
 
 DRAWN_BY = {kind: task for task in tasks.TASKS for kind in task.figures}
-FIGURES = [*DRAWN_BY, "curves", "trials"]
+FIGURES = [*DRAWN_BY, "curves", "trials", "recording"]
 
 
 def write_figure(kind: str, paths: Sequence[Path], options: ScoringOptions, output: Output) -> None:
@@ -29,10 +29,14 @@ def write_figure(kind: str, paths: Sequence[Path], options: ScoringOptions, outp
         raise UsageError(unknown("figure", kind, FIGURES))
     suffix, task = output.suffix(*SUFFIXES), DRAWN_BY.get(kind)
     used = task.figures[kind] if task else ()
+    if kind == "recording" and options.data:
+        paths, used = [*paths, options.data], ("data",)
     options.refuse_all_but([*used, *ALWAYS_USED], f"the {kind} figure")
     choose_device(options.device)
     if kind == "trials" and len(paths) != 1:
         raise UsageError("Name one sweep: retina plot trials runs/NAME")
+    if kind == "recording":
+        return _write_overview(paths, output, suffix)
     # A figure of a patient needs no run.
     runs = tasks.open_runs(paths) if paths or "patient" not in used else []
     if task and runs and not (runs := tasks.by_task(runs).get(task, [])):
@@ -46,6 +50,20 @@ def write_figure(kind: str, paths: Sequence[Path], options: ScoringOptions, outp
         else:
             figure = curves(runs) if kind == "curves" else trials(paths[0], runs)
         draft.path.write_bytes(render(marked(figure, runs), suffix, stamp))
+
+
+def _write_overview(paths: Sequence[Path], output: Output, suffix: str) -> None:
+    from retina_cli.ganglion.analysis.overview import overview
+    from retina_cli.ganglion.data.recordings import DEFAULT_PATH, Recording
+
+    if len(paths) > 1:
+        raise UsageError("Name one recording: retina plot recording data/recording.zarr")
+    recording = Recording(paths[0] if paths else DEFAULT_PATH)
+    stamp = stamp_for("recording", recording.identity, recording.split_identity)
+    with output.writing(stamp=stamp) as draft, style():
+        figure = overview(recording)
+        figure.suptitle(recording.name)
+        draft.path.write_bytes(render(figure, suffix, stamp))
 
 
 def marked(figure: Figure, runs: Sequence[Run]) -> Figure:

@@ -16,7 +16,6 @@ from retina_cli.ganglion.data.recordings import Recording
 from retina_cli.ganglion.data.sta import spike_triggered_average
 from retina_cli.ganglion.data.statistics import measure_statistics
 from retina_cli.ganglion.data.windows import spread_sample, usable
-from retina_cli.ganglion.inference.batches import over_ranges
 from retina_cli.ganglion.inference.trained import TrainedModel
 
 # A cell's field is the mean gradient at its strongest windows among this many frames.
@@ -70,19 +69,23 @@ class ReceptiveFields:
 def receptive_fields(model: TrainedModel, recording: Recording) -> ReceptiveFields:
     """Gradients of each cell's rate, averaged over the training windows that drive it hardest."""
     history = model.history
-    sample = spread_sample(recording.splits["train"], FRAMES_TO_SEARCH, 10 * history + 200)
+    sample = spread_sample(recording.bin_splits["train"], FRAMES_TO_SEARCH, 10 * history + 200)
     ranges = usable(sample, history, "training")
     starts = np.concatenate([np.arange(start, stop - history) for start, stop in ranges])
-    rates = over_ranges(model.network, recording, ranges, history)
+    levels = model.levels_of(recording)
+    gain, offset = levels.onto(model.levels)
+    movies = (recording.frames_by_bin.part(start, stop) for start, stop in ranges)
+    parts = (np.concatenate(list(model.respond(movie, levels)))[history:] for movie in movies)
+    rates = torch.from_numpy(np.concatenate(list(parts)))
     maps, courses = [], []
     for cell, chosen in enumerate(
         rates.topk(min(WINDOWS_PER_CELL, len(rates)), dim=0).indices.T.cpu()
     ):
-        windows = torch.from_numpy(recording.frames.gather(starts[chosen].tolist(), history)).to(
-            model.device
-        )
+        windows = torch.from_numpy(
+            recording.frames_by_bin.gather(starts[chosen].tolist(), history)
+        ).to(model.device)
         gradient = (
-            _gradients(model, windows.float(), torch.full((len(windows),), cell))
+            _gradients(model, gain * windows.float() + offset, torch.full((len(windows),), cell))
             .mean(dim=0)
             .flip(0)
         )
@@ -91,7 +94,7 @@ def receptive_fields(model: TrainedModel, recording: Recording) -> ReceptiveFiel
         maps.append((right[0] / peak).view(model.frame_shape) * (values[0] > 0))
         courses.append(left[:, 0] * peak.sign() * (values[0] > 0))
     return ReceptiveFields(
-        torch.stack(maps).numpy(), torch.stack(courses).numpy(), recording.frame_rate
+        torch.stack(maps).numpy(), torch.stack(courses).numpy(), recording.bin_rate
     )
 
 
@@ -109,7 +112,7 @@ def most_exciting(
         change = _with_length(
             change + _with_length(gradient, budget * (1 - step / ASCENT_STEPS) / 4), budget
         )
-        change = change.clamp(model.black - grey, model.white - grey)
+        change = change.clamp(model.levels.black - grey, model.levels.white - grey)
     return (grey + change).flip(1).cpu().numpy()
 
 
@@ -134,15 +137,16 @@ def describe_cells(
     """The receptive fields, and every array that `retina fields` saves."""
     size = len(model.cells) * model.history * int(np.prod(model.frame_shape))
     require_memory(32 * size, "Import fewer cells or smaller frames, or leave -o out.")
-    fields, ranges = receptive_fields(model, recording), recording.splits["train"]
+    fields, ranges = receptive_fields(model, recording), recording.bin_splits["train"]
     statistics = measure_statistics(recording, ranges)
+    gain, offset = model.levels_of(recording).onto(model.levels)
     return fields, {
         "cells": np.array(model.cells),
         "sta": spike_triggered_average(recording, ranges, model.history),
         "field": fields.maps,
         "time_course": fields.time_courses,
         "most_exciting": most_exciting(
-            model, fields, statistics.pixel_mean, statistics.pixel_spread
+            model, fields, gain * statistics.pixel_mean + offset, gain * statistics.pixel_spread
         ),
     }
 

@@ -80,7 +80,7 @@ class _Stretches:
 
     @classmethod
     def of(cls, recording: Recording, start: int, stop: int) -> "_Stretches":
-        movie = _Changes.of(recording.frames.part(start, stop), MOST_PIXELS)
+        movie = _Changes.of(recording.frames_by_bin.part(start, stop), MOST_PIXELS)
         responses = _Changes.of(recording.responses.part(start, stop), MOST_CELLS)
         ends = movie.stretch_ends()
         return cls(

@@ -5,17 +5,19 @@ from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from retina_cli.core.errors import RetinaError, reading, system_failures, unknown
 from retina_cli.core.settings import Positive, Settings
 from retina_cli.core.storage.files import digest, locked
 from retina_cli.core.storage.manifests import ZARR_MANIFEST, Kind, as_path
 from retina_cli.ganglion.data import splits
+from retina_cli.ganglion.data.levels import Levels, usual_levels
 from retina_cli.ganglion.data.rows import Rows
 from retina_cli.ganglion.data.splits import Ranges
 
 DEFAULT_PATH = Path("data/recording.zarr")
+PIXELS_FOR_LEVELS = 1 << 23
 RECORDING = Kind(
     name="recording",
     hint="Make one with `retina synth`, `retina import` or `retina download rgc9`.",
@@ -24,17 +26,29 @@ RECORDING = Kind(
     work=r"scratch/\w+-\d+\.json",
 )
 
+Units = Literal["counts", "rates", "trace"]
+
 
 class RecordingFacts(Settings):
     frames: int
     frame_shape: tuple[int, ...]
     pixel_type: str
     frame_rate: Positive
-    units: Literal["counts", "rates"]
+    units: Units
     cells: list[str]
     repeats: int
     synthetic: bool
     splits: dict[str, Ranges]
+    bins_per_frame: int = Field(1, ge=1)
+    levels: Levels | None = None
+    """Black and white. Format 1 did not store them."""
+    source_type: str | None = None
+    """The type of the pixels that were imported."""
+    pixel_um: Positive | None = None
+    lag_s: float | None = None
+    """By how much the responses follow the movie, where the import could tell."""
+    notes: list[str] = Field(default_factory=list)
+    """What the import made of its sources."""
 
     @model_validator(mode="after")
     def _splits_lie_in_the_recording(self) -> Self:
@@ -54,13 +68,18 @@ class RecordingIdentity(Settings):
     units: str
     cells: str
     """A digest of their names."""
+    bins_per_frame: int = 1
+    levels: Levels | None = None
+    pixel_um: float | None = None
 
 
 class Recording:
     """A stored recording, whose `frames` (T, H, W) and `responses` (T, cells) are read on demand.
 
-    `cells` names the cells, `frame_rate` is in Hz, and `units` is "counts" or "rates". `splits`
-    lists the [start, stop) of the frames for "train", "val" and "test".
+    Colour frames are (T, H, W, channels). There are `bins_per_frame` responses to each frame, and
+    NaN is one that is not known. `cells` names the cells, `frame_rate` is in Hz, and `units` is
+    "counts", "rates" or "trace". `splits` lists the [start, stop) of the frames for "train", "val"
+    and "test".
 
     Arguments:
         path: A store that `import_recording`, `import_spikes` or `synthesize` made.
@@ -80,7 +99,14 @@ class Recording:
         self.responses = Rows.open(self.store.verified("responses/zarr.json"))
         self.frame_rate, self.units = self.facts.frame_rate, self.facts.units
         self.cells, self.splits = self.facts.cells, self.facts.splits
-        self.synthetic = self.facts.synthetic
+        self.synthetic, self.bins_per_frame = self.facts.synthetic, self.facts.bins_per_frame
+        # Models step through bins, and see a frame once in each of its own.
+        self.frames_by_bin = self.frames.repeated(self.bins_per_frame)
+        self.bin_rate = self.frame_rate * self.bins_per_frame
+        self.bin_splits = {
+            name: [[self.bins_per_frame * frame for frame in each] for each in ranges]
+            for name, ranges in self.splits.items()
+        }
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -89,6 +115,12 @@ class Recording:
     def name(self) -> str:
         return self.path.resolve().name.removesuffix(".zarr") + " (synthetic)" * self.synthetic
 
+    @property
+    def response_label(self) -> str:
+        """What a response is, for an axis or a summary."""
+        counts = "spikes per frame" if self.bins_per_frame == 1 else "spikes per bin"
+        return {"counts": counts, "rates": "Hz", "trace": "trace"}[self.units]
+
     @cached_property
     def identity(self) -> RecordingIdentity:
         return RecordingIdentity(
@@ -96,7 +128,15 @@ class Recording:
             frame_rate=self.frame_rate,
             units=self.units,
             cells=digest(self.cells),
+            bins_per_frame=self.bins_per_frame,
+            levels=self.facts.levels,
+            pixel_um=self.facts.pixel_um,
         )
+
+    @cached_property
+    def levels(self) -> Levels:
+        """The values of black and white."""
+        return self.facts.levels or levels_of(self.frames, self.frames.dtype)
 
     @property
     def split_identity(self) -> str:
@@ -125,6 +165,16 @@ class Recording:
         """The frames of each trial."""
         borders = self.array("borders").tolist()
         return [self.frames.part(*trial) for trial in splits.trials_between(borders)]
+
+
+def levels_of(frames: Rows, source_type: np.dtype) -> Levels:
+    """The usual levels for an even sample of the frames."""
+    count = max(16, PIXELS_FOR_LEVELS // int(np.prod(frames.shape[1:])))
+    run = min(len(frames), -(-count // 256))
+    sample = frames.gather(
+        np.unique(np.linspace(0, len(frames) - run, count // run).astype(int)), run
+    )
+    return usual_levels(source_type, float(sample.min()), float(sample.max()))
 
 
 def split_recording(

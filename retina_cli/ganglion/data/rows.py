@@ -29,6 +29,8 @@ class Rows:
     rows_per_chunk: int
     start: int = 0
     """The row of the stored array that is row 0 here."""
+    repeat: int = 1
+    """Each stored row stands for this many, as a frame does for its finer bins."""
 
     @classmethod
     def open(cls, metadata: Path) -> Self:
@@ -39,6 +41,9 @@ class Rows:
     def part(self, start: int, stop: int) -> Self:
         """Those rows, still on disk."""
         return replace(self, start=self.start + start, shape=(stop - start, *self.shape[1:]))
+
+    def repeated(self, times: int) -> Self:
+        return replace(self, repeat=times, shape=(len(self) * times, *self.shape[1:]))
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -63,9 +68,18 @@ class Rows:
 
     def gather(self, starts: Sequence[int] | np.ndarray, length: int) -> np.ndarray:
         """(len(starts), length, ...): that many rows from each start."""
-        out = np.empty((len(starts), length, *self.shape[1:]), self.dtype)
-        for start, rest in zip(starts, out, strict=True):
-            row = self.start + int(start)
+        rows = self.start + np.asarray(starts, int)
+        if self.repeat == 1:
+            return self._read(rows, length)
+        out = np.empty((len(rows), length, *self.shape[1:]), self.dtype)
+        for row, clip in zip(rows, out if length else (), strict=False):
+            stored = np.arange(row, row + length) // self.repeat
+            clip[:] = self._read(stored[:1], stored[-1] - stored[0] + 1)[0, stored - stored[0]]
+        return out
+
+    def _read(self, rows: np.ndarray, length: int) -> np.ndarray:
+        out = np.empty((len(rows), length, *self.shape[1:]), self.dtype)
+        for row, rest in zip(rows.tolist(), out, strict=True):
             while len(rest):
                 index, offset = divmod(row, self.rows_per_chunk)
                 room = self.rows_per_chunk - offset

@@ -22,15 +22,17 @@ SIZES = 0.7 * 2 ** (np.arange(15) / 3)
 
 def _centred_pieces(
     recording: Recording, ranges: Ranges, lags: int, count: int
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Frames (T, pixels) and responses (T, cells) about their means."""
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Frames (T, pixels) and responses (T, cells) about their means, and which are known."""
     statistics = measure_statistics(recording, ranges)
-    piece = max(8 * lags, PIXELS_PER_PIECE // int(np.prod(recording.frames.shape[1:])))
+    piece = max(8 * lags, PIXELS_PER_PIECE // int(np.prod(recording.frames_by_bin.shape[1:])))
     for start, stop in spread_sample(ranges, count, min(piece, 4096)):
         if stop - start > lags:
-            frames = recording.frames[start:stop].reshape(stop - start, -1)
+            frames = recording.frames_by_bin[start:stop].reshape(stop - start, -1)
             responses = recording.responses[start:stop] - statistics.mean.astype(np.float32)
-            yield np.subtract(frames, statistics.pixel_mean, dtype=np.float32), responses
+            known = ~np.isnan(responses)
+            centred = np.subtract(frames, statistics.pixel_mean, dtype=np.float32)
+            yield centred, np.where(known, responses, 0), known
 
 
 def _correlate(frames: np.ndarray, responses: np.ndarray, basis: np.ndarray) -> np.ndarray:
@@ -44,13 +46,14 @@ def _correlate(frames: np.ndarray, responses: np.ndarray, basis: np.ndarray) -> 
 
 def spike_triggered_average(recording: Recording, ranges: Ranges, lags: int) -> np.ndarray:
     """(cells, lags, H, W) by lag from 1, as the difference from the mean frame."""
-    shape, cells = recording.frames.shape[1:], len(recording.cells)
+    shape, cells = recording.frames_by_bin.shape[1:], len(recording.cells)
     count = int(5 * MULTIPLICATIONS / (np.prod(shape) * cells * lags))
-    total, windows = np.zeros((cells, lags, *shape), np.float32), 0
-    for frames, responses in _centred_pieces(recording, ranges, lags, count):
+    total, windows = np.zeros((cells, lags, *shape), np.float32), np.zeros(cells)
+    for frames, responses, known in _centred_pieces(recording, ranges, lags, count):
         total += _correlate(frames, responses, np.eye(lags, dtype=np.float32)).reshape(total.shape)
-        windows += len(frames) - lags
-    spikes = windows * measure_statistics(recording, ranges).mean.astype(np.float32)
+        windows += known[lags:].sum(axis=0)
+    statistics = measure_statistics(recording, ranges)
+    spikes = (windows * (statistics.mean - statistics.baseline)).astype(np.float32)
     return total / np.maximum(spikes, 1e-12)[:, None, None, None]
 
 
@@ -70,12 +73,12 @@ class RoughFields:
 
 def find_fields(recording: Recording, ranges: Ranges, lags: int) -> RoughFields:
     """Spike-triggered averages, whitened by the stimulus covariance in space and in time."""
-    shape, cells = recording.frames.shape[1:], len(recording.cells)
+    shape, cells = recording.frames_by_bin.shape[1:], len(recording.cells)
     bumps = _bumps(lags)
     count = max(2000, int(MULTIPLICATIONS / (np.prod(shape) * cells * bumps.shape[1])))
     cross = np.zeros((cells, bumps.shape[1], int(np.prod(shape))), np.float32)
     covariance, power = np.zeros((bumps.shape[1],) * 2), np.zeros(shape)
-    for frames, responses in _centred_pieces(recording, ranges, lags, count):
+    for frames, responses, _ in _centred_pieces(recording, ranges, lags, count):
         cross += _correlate(frames, responses, bumps)
         # Two dozen pixels are enough for the covariance over time.
         traces = np.lib.stride_tricks.sliding_window_view(

@@ -85,6 +85,6 @@ class Windows:
     def batches(self, seed: int, epoch: int, skip: int = 0) -> Iterator[Clips]:
         for starts in self.clip_starts(seed, epoch)[skip:]:
             yield Clips(
-                self.recording.frames.gather(starts, self.history + self.run - 1),
+                self.recording.frames_by_bin.gather(starts, self.history + self.run - 1),
                 self.recording.responses.gather(starts + self.history, self.run),
             )

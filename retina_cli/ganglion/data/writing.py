@@ -14,19 +14,24 @@ from retina_cli.core.resources import require_disk
 from retina_cli.core.settings import Settings
 from retina_cli.core.storage.stores import StoreDraft, write_store
 from retina_cli.ganglion.data import splits
-from retina_cli.ganglion.data.recordings import RECORDING, RecordingFacts
-from retina_cli.ganglion.data.rows import chunk_name
+from retina_cli.ganglion.data.alignment import measure_alignment
+from retina_cli.ganglion.data.levels import Levels
+from retina_cli.ganglion.data.missing import known_mean
+from retina_cli.ganglion.data.recordings import RECORDING, RecordingFacts, Units, levels_of
+from retina_cli.ganglion.data.rows import Rows, chunk_name
 
 MAX_FRAME_SIDE = 1024
 MAX_CELLS = 10_000
 CHUNK_BYTES = 1 << 25
+# A test clip that is this many times brighter or darker than the movie is on another scale.
+OTHER_SCALE = 20
 
 Reader = Callable[[slice], np.ndarray]
 
 
 @dataclass
 class Trial:
-    """Unbroken frames (T, H, W) and responses (T, cells), read a slice at a time."""
+    """`length` unbroken frames, and their responses (bins, cells), read a slice at a time."""
 
     length: int
     frames: Reader
@@ -39,23 +44,29 @@ class RecordingSource:
 
     training: list[Trial]
     frame_rate: float
-    units: str
-    """'counts' in each frame, or 'rates' in Hz."""
+    units: Units
+    """'counts' in each bin, 'rates' in Hz, or a 'trace' in any unit."""
     test: list[Trial] = field(default_factory=list)
     repeats: np.ndarray | None = None
     """(repeats, T, cells) for a single test trial."""
     cells: Sequence[str] = ()
     truth: Mapping[str, np.ndarray] = field(default_factory=dict)
     """What made a synthetic retina."""
+    bins_per_frame: int = 1
+    levels: Levels | None = None
+    """Black and white, if the user or the file declares them."""
+    pixel_um: float | None = None
+    check_alignment: bool = False
+    notes: list[str] = field(default_factory=list)
 
     def add_repeats(self, repeats: Iterable[np.ndarray]) -> None:
-        """The test clip's response is the mean of its repeats."""
+        """The test clip's response is the mean of those repeats in which it is known."""
         self.repeats = np.stack(list(repeats), dtype=np.float32, casting="unsafe")
-        self.test[0].responses = self.repeats.mean(axis=0).__getitem__
+        self.test[0].responses = known_mean(self.repeats, axis=0).astype(np.float32).__getitem__
 
 
 def check_size(frame: Sequence[int], cells: int) -> None:
-    if max(frame) > MAX_FRAME_SIDE:
+    if max(frame[:2]) > MAX_FRAME_SIDE:
         raise RetinaError(
             f"Frames of {frame[0]}x{frame[1]} are past the limit of {MAX_FRAME_SIDE} a side."
         )
@@ -93,14 +104,22 @@ def _fill(draft: StoreDraft, source: RecordingSource) -> RecordingFacts:
     compact = all(trial.frames(slice(0, 1)).dtype.name in ("uint8", "bool") for trial in trials)
     pixel = np.dtype(np.uint8 if compact else np.float32)
     written = sum(file.stat().st_size for file in draft.path.rglob("*") if file.is_file())
-    size = borders[-1] * (frame.size * pixel.itemsize + 4 * len(response))
+    size = borders[-1] * (frame.size * pixel.itemsize + 4 * source.bins_per_frame * len(response))
     require_disk(draft.path, size - written, "Use a larger disk, or smaller frames.")
     whole = draft.whole_pieces()
-    for name, readers, row in (
-        ("responses", [trial.responses for trial in trials], response.astype(np.float32)),
-        ("frames", [trial.frames for trial in trials], frame.astype(pixel)),
-    ):
-        _write_rows(draft, name, whole, readers, borders, row)
+    responses = _write_rows(
+        draft,
+        "responses",
+        whole,
+        [trial.responses for trial in trials],
+        [source.bins_per_frame * border for border in borders],
+        response.astype(np.float32),
+    )
+    readers = [trial.frames for trial in trials]
+    frames = _write_rows(draft, "frames", whole, readers, borders, frame.astype(pixel))
+    alignment = None
+    if source.check_alignment:
+        alignment = measure_alignment(frames, responses, source.frame_rate, source.units)
     small = {"borders": np.array(borders), "repeats": source.repeats, **source.truth}
     for name, array in small.items():
         if array is not None:
@@ -121,7 +140,26 @@ def _fill(draft: StoreDraft, source: RecordingSource) -> RecordingFacts:
         repeats=0 if source.repeats is None else len(source.repeats),
         synthetic=bool(source.truth),
         splits={"train": training, "val": validation, "test": test},
+        bins_per_frame=source.bins_per_frame,
+        levels=source.levels or _settled_levels(frames, frame.dtype, borders[len(source.training)]),
+        source_type=frame.dtype.name,
+        pixel_um=source.pixel_um,
+        lag_s=alignment.best_lag() if alignment else None,
+        notes=source.notes,
     )
+
+
+def _settled_levels(frames: Rows, source_type: np.dtype, training: int) -> Levels:
+    """Those of the first `training` frames, with which the test clip after them must agree."""
+    levels = levels_of(frames.part(0, training), source_type)
+    if training < len(frames):
+        of_clip = levels_of(frames.part(training, len(frames)), source_type)
+        if max(of_clip.white / levels.white, levels.white / of_clip.white) > OTHER_SCALE:
+            raise RetinaError(
+                f"The movie's pixels run from {levels}, and the test clip's from {of_clip}. Put "
+                "both on one scale or, if they are, give it with --black and --white."
+            )
+    return levels
 
 
 def _write_rows(
@@ -131,7 +169,7 @@ def _write_rows(
     readers: list[Reader],
     borders: list[int],
     row: np.ndarray,
-) -> None:
+) -> Rows:
     """One array, whose rows have the shape and type of `row`."""
     import zarr
 
@@ -154,6 +192,7 @@ def _write_rows(
                 array[rows] = np.concatenate(parts, dtype=row.dtype, casting="unsafe")
                 draft.finish_piece(piece, [file])
             report(rows.stop)
+    return Rows.open(draft.path / name / "zarr.json")
 
 
 def _across_trials(readers: list[Reader], borders: list[int], rows: slice) -> list[np.ndarray]:

@@ -42,7 +42,7 @@ def traces(runs: Sequence[CellRun], data: Path | None, device: str) -> Figure:
     recording = entries[0].recording
     cells = _spread(len(recording.cells), TRACED_CELLS)
     recorded = entries[0].recorded()[:TRACED_FRAMES]
-    seconds = (entries[0].skip + np.arange(len(recorded))) / recording.frame_rate
+    seconds = (entries[0].skip + np.arange(len(recorded))) / recording.bin_rate
     figure, axes = grid(len(cells), 1, 9, max(1.3, 3 / len(cells)), sharex=True)
     for panel, cell in zip(axes[:, 0], cells, strict=True):
         panel.fill_between(seconds, recorded[:, cell], color="0.8", label="recorded")
@@ -52,7 +52,7 @@ def traces(runs: Sequence[CellRun], data: Path | None, device: str) -> Figure:
         for panel, cell in zip(axes[:, 0], cells, strict=True):
             panel.plot(seconds, predicted[:, cell], linewidth=0.9, label=name)
     axes[-1, 0].set_xlabel("seconds")
-    figure.supylabel("spikes per frame" if recording.units == "counts" else "Hz", fontsize="medium")
+    figure.supylabel(recording.response_label, fontsize="medium")
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside right center")
     return figure
 
@@ -154,7 +154,10 @@ def cells(run: CellRun, data: Path | None, device: str) -> Figure:
             panel.imshow(image, cmap="RdBu_r", vmin=-np.abs(image).max(), vmax=np.abs(image).max())
         column[2].plot(_lags_ms(fields), fields.time_courses[cell])
         column[3].imshow(
-            arrays["most_exciting"][cell, lag], cmap="gray", vmin=model.black, vmax=model.white
+            arrays["most_exciting"][cell, lag],
+            cmap="gray",
+            vmin=model.levels.black,
+            vmax=model.levels.white,
         )
         column[0].set_title(f"{model.cells[cell]}: {fields.describe(cell)['polarity']}")
         for panel in column:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from retina_cli.ganglion.data.levels import Levels
 from retina_cli.ganglion.data.rows import Rows
-from retina_cli.ganglion.inference.trained import TrainedModel
 
 # No noise, and the two levels of Dobek et al. (2025), in 255ths of white.
 SIGMAS = (0, 25, 50)
@@ -17,7 +17,7 @@ class NoisyMovie:
     in every window and to every model."""
 
     movie: Rows
-    model: TrainedModel
+    levels: Levels
     sigma: float
     seed: int
 
@@ -26,9 +26,11 @@ class NoisyMovie:
         return self.movie.shape
 
     def __getitem__(self, rows: slice) -> np.ndarray:
-        frames, black, white = self.movie[rows], self.model.black, self.model.white
-        seeds = ([self.seed, self.movie.start + at] for at in range(rows.start, rows.stop))
+        frames, (black, white) = self.movie[rows], self.levels
+        seeds = (
+            [self.seed, (self.movie.start + at) // self.movie.repeat]
+            for at in range(rows.start, rows.stop)
+        )
         randoms = map(np.random.default_rng, seeds)
         noise = np.stack([each.standard_normal(self.shape[1:], np.float32) for each in randoms])
-        frames = frames * np.float32(self.model.pixel_factor(frames))
         return np.clip(frames + noise * (self.sigma / 255 * (white - black)), black, white)

@@ -1,6 +1,7 @@
 """Records for ganglion-cell models: scores, scores under noise, comparisons and speed."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import cycle
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from retina_cli.core.errors import RetinaError
 from retina_cli.core.reporting.records import Record
 from retina_cli.core.training.timing import durations, time_model
+from retina_cli.ganglion.data.levels import Levels
 from retina_cli.ganglion.evaluation.noise import SIGMAS
 from retina_cli.ganglion.evaluation.scored_frames import ScoredFrames
 from retina_cli.ganglion.evaluation.scores import bootstrap_interval, mean_over_cells
@@ -82,15 +84,22 @@ def robustness(entries: Sequence[ScoredFrames], *, seed: int = 0) -> Iterator[Re
 
 def timing(entries: Sequence[ScoredFrames]) -> Iterator[Record]:
     for entry in entries:
-        model, (start, stop) = entry.model, entry.ranges[0]
-        movie = entry.recording.frames[start : min(stop, start + MOST_TIMED_FRAMES)]
-        windows, one_window = len(movie) - model.history, movie[: model.history + 1]
-        speed = time_model(model.predict, movie, windows, one_window, model.device)
-        yield entry.record(speed | stream_latency(model, movie))
+        model, recording, bins = entry.model, entry.recording, entry.recording.bins_per_frame
+        start, stop = (each // bins for each in entry.ranges[0])
+        movie = recording.frames[start : min(stop, start + MOST_TIMED_FRAMES)]
+        black, white = levels = model.levels_of(recording)
+        speed = time_model(
+            partial(model.predict, black=black, white=white),
+            movie,
+            len(movie) * bins - model.history,
+            movie[: model.history // bins + 1],
+            model.device,
+        )
+        yield entry.record(speed | stream_latency(model, movie, levels))
 
 
-def stream_latency(model: TrainedModel, movie: np.ndarray) -> Record:
-    stream, frames = model.stream(), cycle(movie)
+def stream_latency(model: TrainedModel, movie: np.ndarray, levels: Levels) -> Record:
+    stream, frames = model.stream(black=levels.black, white=levels.white), cycle(movie)
     milliseconds = 1000 * durations(lambda: stream(next(frames)), STREAMED_FRAMES, model.device)
     return {
         "stream_median_ms": float(np.median(milliseconds)),

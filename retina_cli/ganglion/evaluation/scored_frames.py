@@ -96,17 +96,17 @@ class ScoredFrames:
         return responses_over(self.recording, self.ranges, self.skip)[self.kept]
 
     def predicted(self, sigma: float = 0, seed: int = 0) -> np.ndarray:
-        parts = []
+        parts, levels = [], self.model.levels_of(self.recording)
         for start, stop in self.ranges:
-            movie = self.recording.frames.part(start, stop)
-            shown = NoisyMovie(movie, self.model, sigma, seed) if sigma else movie
-            parts.append(np.concatenate(list(self.model.predict_blocks(shown)))[self.skip :])
+            movie = self.recording.frames_by_bin.part(start, stop)
+            shown = NoisyMovie(movie, levels, sigma, seed) if sigma else movie
+            parts.append(np.concatenate(list(self.model.respond(shown, levels)))[self.skip :])
         return np.concatenate(parts)[self.kept]
 
     def scores(self, sigma: float = 0, seed: int = 0) -> dict[str, np.ndarray]:
         recording = self.recording
         repeats = recording.repeats if self.split == "test" else None
-        to_counts = 1 if recording.units == "counts" else 1 / recording.frame_rate
+        to_counts = {"counts": 1, "rates": 1 / recording.bin_rate}.get(recording.units)
         repeats = None if repeats is None else repeats[:, self.skip :][:, self.kept]
         return cell_scores(self.predicted(sigma, seed), self.recorded(), repeats, to_counts)
 
@@ -116,7 +116,7 @@ def _frames_for_all(
 ) -> tuple[Ranges, int]:
     """The ranges, and a start that suits every model. Where there is room it suits the default
     history too, so that a score does not depend on which other runs were named."""
-    ranges, skip = recording.splits[split], max(model.history for model in models)
+    ranges, skip = recording.bin_splits[split], max(model.history for model in models)
     if max((stop - start for start, stop in ranges), default=0) > 2 * DEFAULT_HISTORY:
         skip = max(skip, DEFAULT_HISTORY)
     return usable(ranges, skip, split), skip
@@ -136,7 +136,9 @@ def _seen(
         # Format 1 kept no fingerprints, so they are taken from the recording, if that is left.
         if (original := recording if own_recording else run.find_recording()) is None:
             return nothing, NOT_ON_RECORD
-        prints = fingerprint(original, {name: original.splits[name] for name in ("train", "val")})
+        prints = fingerprint(
+            original, {name: original.bin_splits[name] for name in ("train", "val")}
+        )
     known, seen, shown = SeenData(prints, HELD_OUT_FROM[split]), [], []
     repeats = recording.repeats if split == "test" else None
     for start, stop in ranges:

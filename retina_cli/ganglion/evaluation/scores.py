@@ -1,9 +1,12 @@
 """How well predicted rates match recorded responses. Arrays are (T, cells) or (repeats, T, cells).
 
-A score that does not exist for a cell is NaN, and stays out of the mean over cells.
+A response that is NaN is not known, and counts in no score. A score that does not exist for a
+cell is NaN, and stays out of the mean over cells.
 """
 
 import numpy as np
+
+from retina_cli.ganglion.data.missing import known_mean
 
 RESAMPLES = 2000
 # Spikes per frame. It keeps one spike under a rectified zero from costing infinitely many bits.
@@ -16,12 +19,12 @@ def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
 
 def correlations(predicted: np.ndarray, recorded: np.ndarray) -> np.ndarray:
     """Pearson's r. A silent cell has none; a flat prediction for an active cell has 0."""
-    a, b = (
-        part - part.mean(axis=-2, keepdims=True, dtype=np.float64) for part in (predicted, recorded)
-    )
+    unknown = np.isnan(recorded)
+    parts = [np.where(unknown, np.nan, part) for part in (predicted, recorded)]
+    a, b = (np.where(unknown, 0, part - known_mean(part, -2, keepdims=True)) for part in parts)
     r = _ratio((a * b).sum(axis=-2), np.sqrt(np.square(a).sum(axis=-2) * np.square(b).sum(axis=-2)))
-    r = np.where(np.ptp(predicted, axis=-2) > 0, r, 0.0)
-    return np.where(np.ptp(recorded, axis=-2) > 0, r, np.nan)
+    ours, theirs = (np.fmax.reduce(part, -2) > np.fmin.reduce(part, -2) for part in parts)
+    return np.where(theirs, np.where(ours, r, 0.0), np.nan)
 
 
 def mean_over_cells(values: np.ndarray) -> float | None:
@@ -31,46 +34,49 @@ def mean_over_cells(values: np.ndarray) -> float | None:
 
 def feve(predicted: np.ndarray, repeats: np.ndarray) -> np.ndarray:
     """The fraction of explainable variance explained (Cadena et al. 2019)."""
-    repeats = repeats.astype(np.float64)
-    noise = repeats.var(axis=0, ddof=1).mean(axis=0)
-    error = np.square(repeats - predicted).mean(axis=(0, 1))
-    return 1 - _ratio(error - noise, repeats.var(axis=(0, 1), ddof=1) - noise)
+    # Noise shows only in a bin that is known at least twice.
+    repeats = np.where((~np.isnan(repeats)).sum(axis=0) > 1, repeats.astype(np.float64), np.nan)
+    noise = known_mean(_variance(repeats, 0), axis=0)
+    error = known_mean(np.square(repeats - predicted), axis=(0, 1))
+    return 1 - _ratio(error - noise, _variance(repeats, (0, 1)) - noise)
+
+
+def _variance(values: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:
+    squares = np.square(values - known_mean(values, axis, keepdims=True))
+    return _ratio(np.nansum(squares, axis), (~np.isnan(values)).sum(axis) - 1)
 
 
 def oracle(repeats: np.ndarray) -> np.ndarray:
     """The r of a single repeat with the mean of the others."""
-    return _mean_over_repeats(
-        correlations(repeats.sum(axis=0, dtype=np.float64) - repeats, repeats)
-    )
+    count = np.broadcast_to((~np.isnan(repeats)).sum(axis=0) - 1, repeats.shape)
+    others = _ratio(np.nansum(repeats, axis=0, dtype=np.float64) - repeats, count)
+    return known_mean(correlations(others, np.where(count > 0, repeats, np.nan)), axis=0)
 
 
 def bits_per_spike(predicted: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The Poisson log-likelihood gained over the constant mean rate, for each spike."""
-    rates, mean = (
-        np.maximum(predicted, LOWEST_RATE, dtype=np.float64),
-        counts.mean(axis=0, dtype=np.float64),
-    )
-    gain = (counts * np.log(rates / np.maximum(mean, 1e-300)) - rates + mean).mean(axis=0)
+    rates, mean = np.maximum(predicted, LOWEST_RATE, dtype=np.float64), known_mean(counts, axis=0)
+    gain = known_mean(counts * np.log(rates / np.maximum(mean, 1e-300)) - rates + mean, axis=0)
     return _ratio(gain, mean * np.log(2))
 
 
-def _mean_over_repeats(values: np.ndarray) -> np.ndarray:
-    return _ratio(np.nansum(values, axis=0), np.isfinite(values).sum(axis=0))
-
-
 def cell_scores(
-    predicted: np.ndarray, recorded: np.ndarray, repeats: np.ndarray | None, to_counts: float
+    predicted: np.ndarray, recorded: np.ndarray, repeats: np.ndarray | None, to_counts: float | None
 ) -> dict[str, np.ndarray]:
-    """Each score for each cell. `recorded` is the mean of the repeats, where there are any."""
+    """Each score for each cell. `recorded` is the mean of the repeats, where there are any.
+
+    `to_counts` turns a response into spikes a bin. A trace has no such factor.
+    """
     scores = {
         "r": correlations(predicted, recorded),
-        "mae": np.abs(predicted - recorded).mean(axis=0, dtype=np.float64),
-        "mae_zero": np.abs(recorded).mean(axis=0, dtype=np.float64),
-        "bits_per_spike": bits_per_spike(predicted * to_counts, recorded * to_counts),
+        "mae": known_mean(np.abs(predicted - recorded), axis=0),
+        "mae_zero": known_mean(np.abs(recorded), axis=0),
     }
+    if to_counts:
+        scores["bits_per_spike"] = bits_per_spike(predicted * to_counts, recorded * to_counts)
     if repeats is not None and len(repeats) > 1:
         scores["feve"] = feve(predicted, repeats)
-        scores["r_single"] = _mean_over_repeats(correlations(predicted, repeats))
+        scores["r_single"] = known_mean(correlations(predicted, repeats), axis=0)
         scores["oracle"] = oracle(repeats)
     return scores
 

@@ -17,10 +17,12 @@ class Clock:
     option: str
     unit: str | None
     sample_rate: float | None
+    usual: str | None = None
+    """The unit to take if neither the user nor the file gives one."""
 
     def seconds(self, times: np.ndarray, source: object, stated: str | None = None) -> np.ndarray:
         """`stated` is the unit that the file itself declares."""
-        if not (unit := self.unit or stated):
+        if not (unit := self.unit or stated or self.usual):
             raise UsageError(
                 f"{source} does not say its time unit. Pass {self.option} s, ms, us or samples."
             )

@@ -13,8 +13,9 @@ from retina_cli.core.resources import require_disk
 from retina_cli.core.settings import Settings
 from retina_cli.core.storage.cache import temporary_file
 from retina_cli.core.storage.downloads import download
+from retina_cli.ganglion.data.recordings import Units
 from retina_cli.ganglion.data.writing import RecordingSource, write_recording
-from retina_cli.ganglion.importing.binned import read_binned
+from retina_cli.ganglion.importing.binned import ResponseOptions, open_responses, read_binned
 from retina_cli.ganglion.importing.sources import describe_sources
 
 ARCHIVE = "neural_code_data.zip"
@@ -84,14 +85,19 @@ def _read_archive(archive: Path, member: str, key: str) -> RecordingSource:
 
 
 def _read_session(path: Path, key: str) -> RecordingSource:
+    units: Units = "counts" if key == "binned" else "rates"
     session = read_binned(
         f"{path}:train/stimulus",
-        f"{path}:train/response/{key}",
-        FRAME_RATE,
+        open_responses(f"{path}:train/response/{key}", ""),
         f"{path}:test/stimulus",
         f"{path}:test/response/{key}",
-        units="counts" if key == "binned" else "rates",
-        cell_axis="first",
+        ResponseOptions(
+            frame_rate=FRAME_RATE,
+            units=units,
+            test_units=units,
+            cell_axis="first",
+            trust_clocks=True,
+        ),
     )
     with reading(path, "a Stanford recording"), h5py.File(path) as file:
         group = file.get("test/repeats", {})

@@ -50,7 +50,7 @@ def over_ranges(
     model: CellModel, recording: Recording, ranges: Ranges, skip: int, in_units: bool = True
 ) -> Tensor:
     """Outputs for all but the first `skip` frames of each range."""
-    movies = (recording.frames.part(start, stop) for start, stop in ranges)
+    movies = (recording.frames_by_bin.part(start, stop) for start, stop in ranges)
     return torch.cat([block for movie in movies for block in outputs(model, movie, skip, in_units)])
 
 

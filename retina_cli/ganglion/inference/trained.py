@@ -1,33 +1,49 @@
-"""A trained ganglion-cell model, for numpy arrays."""
+"""A trained ganglion-cell model, for any movie that `import` would take."""
 
+import os
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 
-from retina_cli.core.errors import RetinaError, system_failures
-from retina_cli.core.reading.arrays import as_array, open_array
+from retina_cli.core.errors import RetinaError, UsageError, system_failures
+from retina_cli.core.reading.arrays import as_array
+from retina_cli.core.storage.manifests import Store
 from retina_cli.core.training.devices import choose_device, reuse_freed_memory
+from retina_cli.ganglion.data.levels import EIGHT_BITS, Levels, given_levels, levels_for_model
 from retina_cli.ganglion.data.recordings import Recording
+from retina_cli.ganglion.importing.axes import arrange_for_model
+from retina_cli.ganglion.importing.movies import declared_frame_rate, extent_of, open_movie
 from retina_cli.ganglion.inference.batches import Movie, outputs
+from retina_cli.ganglion.inference.stream import Stream
 from retina_cli.ganglion.runs import CellRun
 
-FRAMES_TO_JUDGE_SCALE = 16
-# Rates that differ by less than this share count as one, as a monitor's 59.94 and 60 Hz do.
-RATE_TOLERANCE = 0.05
+# Rates or sizes that differ by less than this share count as one, as 59.94 and 60 Hz do.
+TOLERANCE = 0.05
 
 
-def same_frame_rate(first: float, second: float) -> bool:
-    return abs(first / second - 1) < RATE_TOLERANCE
+def _check_close(run: CellRun, what: str, ours: float | None, theirs: float | None) -> None:
+    if ours and theirs and abs(theirs / ours - 1) >= TOLERANCE:
+        raise RetinaError(
+            f"{run.path} and this movie do not match in their {what}: {ours:.4g} and {theirs:.4g}."
+        )
+
+
+def check_same_sampling(run: CellRun, recording: Recording) -> None:
+    """A model's weights are laid out in the bins and pixels that it was trained on."""
+    trained = run.settings.data
+    _check_close(run, "frame rate", trained.frame_rate, recording.frame_rate)
+    _check_close(run, "bins per frame", trained.bins_per_frame, recording.bins_per_frame)
+    _check_close(run, "microns a pixel", trained.pixel_um, recording.facts.pixel_um)
 
 
 class TrainedModel:
     """The cell model of a run, which predicts that run's cells from any movie.
 
-    `cells` names the columns of its predictions, `history` is the number of frames that one
-    needs, and `network` is the torch module.
+    `cells` names the columns of its predictions, `history` is the number of bins that one needs,
+    `levels` is its black and white, and `network` is the torch module.
 
     Arguments:
         run: The folder that `train` made.
@@ -47,47 +63,95 @@ class TrainedModel:
         self.network = self.run.network().to(self.device)
         self.history, self.cells = self.network.history, self.run.facts.cells
         self.frame_shape: tuple[int, int] = self.network.readout().session.frame_shape
-        self.black, self.white = self.network.readout().pixel_range.tolist()
+        self.levels = Levels(*self.network.readout().pixel_range.tolist())
+        self.bins_per_frame = self.run.settings.data.bins_per_frame
+        usual_type = "uint8" if self.levels == EIGHT_BITS else "float32"
+        self._pixel_type = self.run.facts.pixel_type or usual_type
 
     @system_failures()
-    def predict(self, movie: ArrayLike | Path) -> np.ndarray:
-        """Rates (T, cells) in the recording's units. The first `history` rows are NaN.
+    def predict(
+        self,
+        movie: ArrayLike | os.PathLike[str],
+        *,
+        black: float | None = None,
+        white: float | None = None,
+        frame_rate: float | None = None,
+        pixel_um: float | None = None,
+        channel: int | None = None,
+    ) -> np.ndarray:
+        """Responses (bins, cells) in the recording's units, with NaN for each trial's first bins.
+
+        Pixels are converted to the model's own levels. A movie at another frame rate or pixel size
+        is refused, as are pixels whose scale could be either of two.
 
         Arguments:
-            movie: Frames (T, H, W), as an array, a file or "FILE:KEY".
+            movie: Any stimulus that `import_recording` takes, or a recording.
+            black, white: The values of those, if the pixels' type leaves it open.
+            frame_rate, pixel_um: The movie's, to be checked against the model's.
+            channel: The one to take of a colour movie, from 0.
         """
-        frames = movie if isinstance(movie, str | Path) else as_array(movie, "The movie")
-        return np.concatenate(list(self.predict_blocks(open_array(frames, "The movie"))))
+        blocks = self.predict_blocks(
+            movie, given_levels(black, white), frame_rate, pixel_um, channel
+        )
+        return np.concatenate(list(blocks))
 
-    def predict_blocks(self, movie: Movie) -> Iterator[np.ndarray]:
-        """`predict` a block of rows at a time, for a movie on disk."""
-        if tuple(movie.shape[1:]) != self.frame_shape:
-            height, width = self.frame_shape
-            raise RetinaError(
-                f"The movie has shape {movie.shape}, and {self.run.path} needs (T, {height}, "
-                f"{width})."
-            )
+    def predict_blocks(
+        self,
+        source: ArrayLike | os.PathLike[str],
+        levels: Levels | None,
+        frame_rate: float | None,
+        pixel_um: float | None,
+        channel: int | None,
+    ) -> Iterator[np.ndarray]:
+        """`predict` a block of rows at a time, in bounded memory."""
+        trained = self.run.settings.data
+        trials: list[Movie]
+        if isinstance(source, str | os.PathLike) and Store.peek(Path(source)):
+            if levels or frame_rate or pixel_um or channel is not None:
+                raise UsageError("A recording knows its own levels, rate, pixel size and colours.")
+            recording = Recording(Path(source))
+            trials, levels = [*recording.trials()], self.levels_of(recording)
+            frame_rate, pixel_um = recording.frame_rate, recording.facts.pixel_um
+            if recording.frames.shape[1:] != self.frame_shape:
+                raise RetinaError(
+                    f"{source} has frames of shape {recording.frames.shape[1:]}, and "
+                    f"{self.run.path} needs (T, {self.frame_shape[0]}, {self.frame_shape[1]})."
+                )
+        else:
+            is_file = isinstance(source, str | Path)
+            array = open_movie(Path(str(source)) if is_file else as_array(source, "The movie"))
+            movie = arrange_for_model(array, self.frame_shape, channel)
+            trials, frame_rate = [*movie.trials()], frame_rate or declared_frame_rate(array)
+            levels = levels or (Levels(*array.levels) if array.levels else None)
+            levels = levels or levels_for_model(extent_of(movie), self.levels, self._pixel_type)
+        _check_close(self.run, "frame rate", trained.frame_rate, frame_rate)
+        _check_close(self.run, "microns a pixel", trained.pixel_um, pixel_um)
+        for trial in trials:
+            yield from self.respond(_ByBin(trial, self.bins_per_frame), levels)
+
+    def respond(self, movie: Movie, levels: Levels) -> Iterator[np.ndarray]:
+        """Blocks of responses to a movie that has a frame for each bin, and these levels."""
         reuse_freed_memory()
-        length = movie.shape[0]
-        places = np.linspace(0, length - 1, min(length, FRAMES_TO_JUDGE_SCALE)).astype(int)
-        factor = self.pixel_factor(np.concatenate([movie[at : at + 1] for at in places]))
-        yield np.full((min(self.history, length), len(self.cells)), np.nan, np.float32)
-        for block in outputs(self.network, _Rescaled(movie, factor), self.history):
+        yield np.full((min(self.history, movie.shape[0]), len(self.cells)), np.nan, np.float32)
+        for block in outputs(
+            self.network, _Converted(movie, *levels.onto(self.levels)), self.history
+        ):
             yield block.cpu().numpy()
 
-    def pixel_factor(self, frames: np.ndarray) -> float:
-        """Floats in [0, 1] and 8-bit pixels mean the same, whichever the model was trained on."""
-        if (
-            self.white == 255
-            and frames.dtype.kind in "fb"
-            and 0 <= frames.min() <= frames.max() <= 1
-        ):
-            return 255.0
-        return 1 / 255 if (self.black, self.white) == (0, 1) and frames.max() > 2 else 1.0
+    def stream(self, *, black: float | None = None, white: float | None = None) -> Stream:
+        """A function to call with one frame at a time, for a closed loop.
 
-    def stream(self) -> "Stream":
-        """A function to call with one frame at a time, for a closed loop."""
-        return Stream(self)
+        Arguments:
+            black, white: The values of those, if the first frame's type leaves it open.
+        """
+        return Stream(
+            self.network, self.bins_per_frame, self._pixel_type, given_levels(black, white)
+        )
+
+    def levels_of(self, recording: Recording) -> Levels:
+        """A recording's black and white. The model's own recording has the model's."""
+        own = recording.identity == self.run.settings.data
+        return self.levels if own else recording.levels
 
     def recording(self, path: Path | None = None) -> Recording:
         """The recording at `path`, which must be of the same cells, or else the one trained on."""
@@ -98,53 +162,47 @@ class TrainedModel:
                 f"{self.run.path} was trained on {self.run.facts.data_paths[1]}, which is gone or "
                 "has changed. Train it again, or pass --data STORE."
             )
-        recording, trained_on = Recording(path), self.run.settings.data
+        recording = Recording(path)
         for what, same in (
             ("cells", recording.cells == self.cells),
             ("frame size", recording.frames.shape[1:] == self.frame_shape),
-            ("frame rate", same_frame_rate(recording.frame_rate, trained_on.frame_rate)),
-            ("units", recording.units == trained_on.units),
+            ("units", recording.units == self.run.settings.data.units),
         ):
             if not same:
                 raise RetinaError(f"{self.run.path} and {path} do not match in their {what}.")
+        check_same_sampling(self.run, recording)
         return recording
 
 
-class _Rescaled:
-    def __init__(self, movie: Movie, factor: float) -> None:
-        self.movie, self.shape, self.factor = movie, movie.shape, factor
+@dataclass
+class _ByBin:
+    """Each frame once for each of its bins."""
+
+    movie: Movie
+    bins: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.movie.shape[0] * self.bins, *self.movie.shape[1:])
 
     def __getitem__(self, rows: slice) -> np.ndarray:
-        return np.multiply(self.movie[rows], self.factor, dtype=np.float32)
+        first = rows.start // self.bins
+        frames = self.movie[first : -(-rows.stop // self.bins)]
+        if self.bins == 1:
+            return frames
+        return frames[np.arange(rows.start, rows.stop) // self.bins - first]
 
 
-class Stream:
-    """One frame in, the cells' rates out. The call with frame t gives row t of `predict`.
+@dataclass
+class _Converted:
+    movie: Movie
+    gain: float
+    offset: float
 
-    That row depends on earlier frames only. `upcoming` is row t + 1, which already includes
-    frame t, for a closed loop that wants it early.
-    """
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.movie.shape
 
-    def __init__(self, model: TrainedModel) -> None:
-        self._model = model
-        self.reset()
-
-    def reset(self) -> None:
-        """Forget the past, as between trials."""
-        self._step, self._seen = self._model.network.streamer(), 0
-        self.upcoming = np.full(len(self._model.cells), np.nan, np.float32)
-
-    @torch.no_grad()
-    def __call__(self, frame: ArrayLike) -> np.ndarray:
-        frame, model = as_array(frame, "The frame"), self._model
-        if frame.shape != model.frame_shape or (
-            frame.dtype.kind == "f" and not np.isfinite(frame).all()
-        ):
-            raise RetinaError(
-                f"A frame must be finite, of shape {model.frame_shape}. This is {frame.shape}."
-            )
-        pixels = np.multiply(frame, model.pixel_factor(frame), dtype=np.float32)
-        rates, current = self._step(torch.from_numpy(pixels).to(model.device)), self.upcoming
-        self._seen += 1
-        self.upcoming = rates.cpu().numpy() if self._seen >= model.history else current.copy()
-        return current
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        pixels = np.multiply(self.movie[rows], self.gain, dtype=np.float32)
+        return np.add(pixels, self.offset, out=pixels) if self.offset else pixels

@@ -17,7 +17,7 @@ from retina_cli.ganglion.models.readout import Readout, Session
 if TYPE_CHECKING:
     from retina_cli.ganglion.data.sta import RoughFields
 
-DEFAULT_HISTORY = 40
+DEFAULT_HISTORY, MAX_HISTORY = 40, 1000
 # Appendix B of the paper.
 PAPER: dict[str, Scalar] = {
     "epochs": 50,
@@ -62,8 +62,8 @@ class CellArchitecture(Settings):
 class CellOptions(Schedule):
     """What a user may set. The defaults are the quick preset."""
 
-    history: int = Field(DEFAULT_HISTORY, ge=1, le=1000)
-    """Frames in a window."""
+    history: int = Field(DEFAULT_HISTORY, ge=1, le=MAX_HISTORY)
+    """Frames in a window, or bins where those are finer."""
     loss: Literal["mse", "mae", "poisson"] = "poisson"
     head_lr: Positive | None = None
     """The learning rate outside the core. By default it is `lr`."""
@@ -144,8 +144,12 @@ class CellModel(nn.Module, ABC, Generic[SessionReadout]):
         return self.readout(session).in_units(self.output(clips, session))
 
     def loss(self, output: Tensor, responses: Tensor, session: int = 0) -> Tensor:
-        readout = self.readout(session)
-        return self.likelihood.loss(output, readout.as_output(responses), readout.rate_scale)
+        """The mean over the responses that are known."""
+        readout, known = self.readout(session), ~responses.isnan()
+        # Under every likelihood, an output of zero for a target of zero costs nothing.
+        output, targets = output.where(known, 0), readout.as_output(responses).where(known, 0)
+        share = known.float().mean().clamp(min=1e-6)
+        return self.likelihood.loss(output, targets, readout.rate_scale) / share
 
     def takes_fast_path(self, clips: Tensor) -> bool:
         """The kernels run on the processor, and give no gradient for the movie."""

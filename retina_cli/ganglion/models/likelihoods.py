@@ -41,12 +41,15 @@ class Laplace(Likelihood):
 
 
 class Poisson(Likelihood):
-    """Spikes that fall independently at the predicted rate. An output of 1 is the cell's mean."""
+    """Spikes that fall independently at the predicted rate. An output of 1 is the cell's mean.
+
+    A trace is fitted by the same loss above its lowest value, which still estimates its mean.
+    """
 
     needs_positive_rates = True
 
     def scaling(self, statistics: "Statistics") -> tuple[np.ndarray, np.ndarray]:
-        return np.zeros_like(statistics.mean), statistics.mean
+        return statistics.baseline, statistics.mean - statistics.baseline
 
     def loss(self, output: Tensor, targets: Tensor, scale: Tensor) -> Tensor:
         # Weighting cells by their rates makes this the likelihood, per spike of the average cell.

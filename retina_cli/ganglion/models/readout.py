@@ -20,6 +20,8 @@ class Session(Settings):
     width: int = Field(ge=1)
     cells: int = Field(ge=1)
     frame_rate: Positive
+    signed: bool = False
+    """Whether a response may be negative, as a trace's may."""
     centres: list[tuple[int, int]] = Field(default_factory=list)
     """For a local model: the row and column of each cell's receptive field."""
     sizes: list[float] = Field(default_factory=list)
@@ -52,7 +54,7 @@ class Readout(nn.Module):
     def fit_scales(
         self, statistics: "Statistics", likelihood: Likelihood, standardise: bool
     ) -> None:
-        black, white = statistics.black, statistics.white
+        black, white = statistics.levels
         self.pixel_range.copy_(torch.tensor([black, white]))
         self.pixel_shift.fill_(statistics.pixel_mean if standardise else black)
         self.pixel_scale.fill_(statistics.pixel_spread if standardise else white - black)
@@ -66,7 +68,8 @@ class Readout(nn.Module):
         return (pixels - self.pixel_shift).div_(self.pixel_scale)
 
     def in_units(self, output: Tensor) -> Tensor:
-        return (output * self.rate_scale + self.rate_shift).relu()
+        responses = output * self.rate_scale + self.rate_shift
+        return responses if self.session.signed else responses.relu()
 
     def as_output(self, responses: Tensor) -> Tensor:
         return (responses - self.rate_shift) / self.rate_scale.where(self.rate_scale > 0, 1)

@@ -1,0 +1,101 @@
+"""Which pixel values are black and white. It is settled once for a movie, and then stored."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from retina_cli.core.errors import RetinaError, UsageError
+
+
+class Levels(NamedTuple):
+    black: float
+    white: float
+
+    def __str__(self) -> str:
+        return f"{self.black:g} to {self.white:g}"
+
+    def tolerated(self) -> tuple[float, float]:
+        """The lowest and highest pixel on this scale. Noise overshoots its nominal contrast."""
+        room = (self.white - self.black) * (1 if self.black < 0 else 0.25)
+        return self.black - room, self.white + room
+
+    def holds(self, low: float, high: float) -> bool:
+        lowest, highest = self.tolerated()
+        return lowest <= low and high <= highest
+
+    def onto(self, other: "Levels") -> tuple[float, float]:
+        """The gain and the offset that turn these pixels into those."""
+        gain = (other.white - other.black) / (self.white - self.black)
+        return gain, other.black - gain * self.black
+
+
+UNIT, CONTRAST = Levels(0.0, 1.0), Levels(-1.0, 1.0)
+EIGHT_BITS, SIXTEEN_BITS = Levels(0.0, 255.0), Levels(0.0, 65535.0)
+SAY_SO = "Say what black and white are: --black and --white, or black= and white= in Python."
+
+
+def given_levels(black: float | None, white: float | None) -> Levels | None:
+    if black is None and white is None:
+        return None
+    if black is None or white is None or not -np.inf < black < white < np.inf:
+        raise UsageError("--black and --white go together, and black must be the lower.")
+    return Levels(float(black), float(white))
+
+
+def usual_levels(dtype: np.dtype, low: float, high: float) -> Levels:
+    """For a whole movie that declares none: the narrowest of the usual scales that holds it."""
+    if low < 0:
+        return CONTRAST if max(-low, high) <= 1 else Levels(-max(-low, high), max(-low, high))
+    if high <= 1:
+        return UNIT
+    if dtype == np.uint16:
+        return SIXTEEN_BITS
+    if dtype == np.uint8 or 127 < high <= 255 or (dtype.kind in "iu" and high <= 255):
+        return EIGHT_BITS
+    return Levels(0.0, high)
+
+
+class Extent(NamedTuple):
+    """What is known of pixels that are about to meet a model."""
+
+    dtype: np.dtype
+    low: float
+    high: float
+    mean: float | None = None
+    """Of a whole movie. A single frame of a stream has none."""
+
+
+def levels_for_model(pixels: Extent, trained: Levels, trained_type: str) -> Levels:
+    """The levels of pixels that declare none, as their type and the model's own movie tell.
+
+    Where those leave two readings, the pixels are refused.
+    """
+    dtype, low, high, mean = pixels
+    trained_on_floats = np.dtype(trained_type).kind == "f"
+    looks_like_unit = low >= 0 and 0 < high <= 1
+    if dtype.kind == "b":
+        return UNIT
+    if dtype.kind == "f":
+        if not trained_on_floats and low >= 0 and high <= 1:
+            return UNIT  # Floats lie in [0, 1], as everywhere in retina.
+        too_dark = looks_like_unit and trained.white > 2
+        never_dark = looks_like_unit and trained.black < 0 and (mean or 0) > 0.25
+        if trained.holds(low, high) and not (too_dark or never_dark):
+            return trained
+        if trained.white <= 1 and usual_levels(dtype, low, high) == EIGHT_BITS:
+            return EIGHT_BITS
+    elif dtype.name == trained_type and trained.holds(low, high):
+        if not (looks_like_unit and trained.white > 2 and mean is not None):
+            return trained
+    elif low < 0:
+        if trained.black < 0 and trained.holds(low, high):
+            return trained
+    elif not looks_like_unit:
+        if (usual := usual_levels(dtype, low, max(high, 2))) in (EIGHT_BITS, SIXTEEN_BITS):
+            return usual
+    elif trained.white <= 1:
+        return UNIT
+    raise RetinaError(
+        f"These {dtype.name} pixels run from {low:g} to {high:g}, and the model learned from "
+        f"{trained_type} pixels of {trained}. {SAY_SO}"
+    )

@@ -1,0 +1,47 @@
+"""Opening a stimulus of any kind: an array, a video, pictures, or a series of an NWB file."""
+
+from pathlib import Path
+
+import numpy as np
+
+from retina_cli.core.reading.arrays import ArraySource, LazyArray, open_array, spans, split_key
+from retina_cli.ganglion.data.levels import Extent
+from retina_cli.ganglion.importing.axes import Arranged
+
+PIXELS_AT_ONCE = 1 << 22
+
+
+def open_movie(source: ArraySource, frame_times: ArraySource | None = None) -> LazyArray:
+    """`frame_times` matters where it names a series that shows the frames in its own order."""
+    if isinstance(source, str | Path):
+        from retina_cli.core.reading.movies import is_picture_source, open_picture_movie
+
+        if split_key(source)[0].suffix.lower() == ".nwb":
+            from retina_cli.ganglion.importing.formats import nwb
+
+            return nwb.open_movie(source, frame_times)
+        if is_picture_source(Path(source)):
+            return open_picture_movie(Path(source))
+    return open_array(source, "The movie")
+
+
+def declared_frame_rate(movie: LazyArray) -> float | None:
+    """That of the file's own frame times, with pauses and dropped frames left out."""
+    if movie.frame_times is None or len(gaps := np.diff(movie.frame_times)) == 0:
+        return None
+    usual = float(gaps[gaps <= 1.5 * np.median(gaps)].mean())
+    return round(1 / usual, 6) if usual > 0 else None
+
+
+def extent_of(movie: Arranged) -> Extent:
+    """From every frame, so that a dark stretch cannot pass for a scale of its own."""
+    low, high, total = np.inf, -np.inf, 0.0
+    pixels, is_float = int(np.prod(movie.frame_shape)), movie.array.dtype.kind == "f"
+    for trial in movie.trials():
+        for times in spans(trial.shape[0], PIXELS_AT_ONCE // pixels):
+            frames = trial[times]
+            low, high = min(low, float(frames.min())), max(high, float(frames.max()))
+            total += float(frames.sum()) if is_float else 0
+    return Extent(
+        movie.array.dtype, low, high, total / (movie.size("n") * movie.size("t") * pixels)
+    )

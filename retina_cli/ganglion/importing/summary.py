@@ -1,0 +1,59 @@
+"""What an import understood, in a few lines for the user to check."""
+
+import numpy as np
+
+from retina_cli.core.reading.arrays import spans
+from retina_cli.ganglion.data.alignment import USUAL_LATENCY, latest_lag
+from retina_cli.ganglion.data.recordings import Recording
+
+VALUES_AT_ONCE = 1 << 22
+
+
+def summarise(recording: Recording) -> list[str]:
+    facts, (count, height, width, *colours) = recording.facts, recording.frames.shape
+    size = f"{height}x{width} " + (f"pixels in {colours[0]} colours" if colours else "grey pixels")
+    size += f" of {facts.pixel_um:g} µm" if facts.pixel_um else ""
+    trials, cells = len(recording.array("borders")) - 1, len(facts.cells)
+    known, total = _known_share_and_mean(recording)
+    bins = f", {facts.bins_per_frame} bins a frame" * (facts.bins_per_frame > 1)
+    level = f"a mean of {total:.3g}"
+    if facts.units != "trace":
+        level = (
+            f"{total * (recording.bin_rate if facts.units == 'counts' else 1):.3g} Hz on average"
+        )
+    unknown = f" {1 - known:.2%} are not known." * (known < 1)
+    lengths = {name: sum(b - a for a, b in ranges) for name, ranges in recording.splits.items()}
+    repeats = f", shown {facts.repeats} times" * (facts.repeats > 0)
+    return [
+        f"Movie: {count:,} frames of {size} at {facts.frame_rate:.5g} Hz, "
+        f"{count / facts.frame_rate:,.1f} s in {trials:,} trial{'s' * (trials > 1)}. "
+        f"Black to white is {recording.levels}.",
+        f"Responses: {cells:,} cell{'s' * (cells > 1)} as {facts.units}{bins}, {level}.{unknown}",
+        f"Frames to train on: {lengths['train']:,}. To validate: {lengths['val']:,}. "
+        f"To test: {lengths['test']:,}{repeats}.",
+        *facts.notes,
+        *_alignment(recording),
+    ]
+
+
+def _known_share_and_mean(recording: Recording) -> tuple[float, float]:
+    known, total, (bins, cells) = 0, 0.0, recording.responses.shape
+    for rows in spans(bins, VALUES_AT_ONCE // cells):
+        values = recording.responses[rows]
+        is_known = ~np.isnan(values)
+        known, total = known + int(is_known.sum()), total + float(values.sum(where=is_known))
+    return known / (bins * cells), total / max(known, 1)
+
+
+def _alignment(recording: Recording) -> list[str]:
+    if recording.store.settings.get("trust_clocks") or recording.store.format == 1:
+        return []
+    if (lag := recording.facts.lag_s) is None:
+        return ["Alignment: the sample shows no one lag at which the responses follow the movie."]
+    if 0 <= lag <= latest_lag(recording.units, recording.frame_rate):
+        return [f"Alignment: the responses follow the movie after {1000 * lag:.0f} ms."]
+    return [
+        f"MISALIGNED: the responses follow the movie only at a shift of {lag:+.3g} s "
+        f"({lag * recording.frame_rate:+.0f} frames). "
+        f"Change --clock-offset by about {USUAL_LATENCY - lag:+.3g}."
+    ]
