@@ -6,10 +6,11 @@ import sys
 import tempfile
 import time
 from contextlib import chdir
+from itertools import islice
 from pathlib import Path
 
+import av
 import numpy as np
-from imageio_ffmpeg import get_ffmpeg_exe
 from measure import report
 from PIL import Image
 
@@ -34,8 +35,15 @@ def make_inputs() -> None:
     np.save("many.npy", random.integers(256, size=(100_000, 28, 28), dtype=np.uint8))
     Image.fromarray(random.integers(256, size=(480, 640), dtype=np.uint8)).save("picture.png")
     Path("records.jsonl").write_text('{"model": "a", "r": 0.5}\n{"model": "b", "r": 0.6}\n')
-    source = f"-v error -f lavfi -i testsrc2=size=640x480 -frames:v {VIDEO_FRAMES} -preset veryfast"
-    subprocess.run([get_ffmpeg_exe(), *source.split(), "video.mp4"], check=True)
+    with (
+        av.open("testsrc2=size=640x480", format="lavfi") as source,
+        av.open("video.mp4", "w") as out,
+    ):
+        stream = out.add_stream("libx264", 25, {"preset": "veryfast"}, width=640, height=480)
+        for frame in islice(source.decode(video=0), VIDEO_FRAMES):
+            frame.pict_type = av.video.frame.PictureType.NONE  # Or each would be a key frame.
+            out.mux(stream.encode(frame))
+        out.mux(stream.encode())
 
 
 def main() -> None:
