@@ -15,7 +15,9 @@ from retina_cli.commands.options import (
 
 
 def run(
-    stimuli: Annotated[Path, Argument(help="A .npy file of shape (N, electrodes).")],
+    stimuli: Annotated[
+        Path, Argument(help="A .npy file of shape (N, electrodes), or the CSV that encode writes.")
+    ],
     output: OutputFile,
     resolution: Resolution = 28,
     patient: PatientSource = "paper",
@@ -28,13 +30,15 @@ def run(
     Example:
       retina simulate stimuli.npy -o percepts.npy --resolution 64
     """
-    from retina_cli.core.reading.arrays import files_among, open_array, spans
+    from retina_cli.core.reading.arrays import files_among, spans
     from retina_cli.core.resources import require_disk
     from retina_cli.core.storage.npy import save_blocks
+    from retina_cli.prosthesis.inference.stimulus_tables import open_stimuli
     from retina_cli.prosthesis.patient.simulator import Simulator
 
-    array = open_array(stimuli := expand_one(stimuli))
+    stimuli = expand_one(stimuli)
     simulator = Simulator(patient, resolution, device)
+    array = open_stimuli(stimuli, simulator.electrodes)
     rows = array if simulator.batch_shape(array.shape) else array[:][None]
     require_disk(output, len(rows) * resolution**2 * 4, "Lower --resolution.")
     blocks = (simulator(rows[part]) for part in spans(len(rows), simulator.batch_size))

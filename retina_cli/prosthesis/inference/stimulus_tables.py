@@ -1,18 +1,21 @@
 """Stimuli as CSV: a row for each, with where it came from and a column for each electrode."""
 
 import csv
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from retina_cli.core.errors import RetinaError, listing
+from retina_cli.core.errors import RetinaError, listing, reading
 from retina_cli.core.reading.arrays import LazyArray, open_array
 from retina_cli.core.reporting.escapes import for_spreadsheet, one_line
 from retina_cli.core.storage.outputs import Draft
 
 TABLES = {".csv", ".tsv", ".txt"}
+LINES_TO_SEARCH = 30
 Origin = tuple[str, int]
 """A file, and a frame of it counted from 0."""
 
@@ -35,3 +38,41 @@ def csv_writer(
         rows = csv.writer(file, lineterminator="\n")
         rows.writerow(["source", "frame", *["sample"] * samples, *map(for_spreadsheet, electrodes)])
         yield append
+
+
+def open_stimuli(path: Path, electrodes: list[str]) -> LazyArray:
+    """An array file, or a table whose columns are matched to `electrodes` by name."""
+    if path.suffix.lower() not in TABLES:
+        return open_array(path)
+    from retina_cli.core.reading.spreadsheets import read_sheet
+
+    _check_header(path, electrodes)
+    sheet = read_sheet(path, {name: [_plain(name)] for name in electrodes})
+    return LazyArray(str(path), np.column_stack([sheet.numbers(name) for name in electrodes]))
+
+
+def _plain(name: str) -> str:
+    """How `read_sheet` spells a header."""
+    return re.sub(r"[\W_]+", "_", re.sub("[µμ]", "u", name).lower()).strip("_")
+
+
+def _check_header(path: Path, electrodes: list[str]) -> None:
+    """A larger implant's table may have all of our names, and must not be read in part."""
+    ours = {_plain(name) for name in electrodes}
+    with reading(path, "UTF-8 CSV"), path.open(encoding="utf-8-sig") as file:
+        lines = list(islice(file, LINES_TO_SEARCH))
+        rows = [
+            next(csv.reader([line], delimiter=mark, skipinitialspace=True), [])
+            for line in lines
+            for mark in ",;\t| "
+        ]
+    header = max(rows, key=lambda row: len(ours & set(map(_plain, row))), default=[])
+    theirs = {_plain(name): name for name in header}
+    advice = "Give the --patient that the stimuli were made for."
+    if missing := [name for name in electrodes if _plain(name) not in theirs]:
+        raise RetinaError(f"{path} has no column for electrodes {listing(missing, 6)}. {advice}")
+    numbered = [key for key in theirs if re.search(r"\d", key) and not key.startswith("unnamed")]
+    if surplus := [theirs[key] for key in numbered if key not in ours]:
+        raise RetinaError(
+            f"{path} has electrodes that this patient lacks: {listing(surplus, 6)}. {advice}"
+        )
