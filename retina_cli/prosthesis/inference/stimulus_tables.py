@@ -16,6 +16,7 @@ from retina_cli.core.storage.outputs import Draft
 
 TABLES = {".csv", ".tsv", ".txt"}
 LINES_TO_SEARCH = 30
+SUMMARY = r"(?i)(?:grand |sub)?(?:totals?|sum|mean|average):?"
 Origin = tuple[str, int]
 """A file, and a frame of it counted from 0."""
 
@@ -47,7 +48,9 @@ def open_stimuli(path: Path, electrodes: list[str]) -> LazyArray:
     from retina_cli.core.reading.spreadsheets import read_sheet
 
     _check_header(path, electrodes)
-    sheet = read_sheet(path, {name: [_plain(name)] for name in electrodes})
+    sheet = read_sheet(path, {name: [_plain(name)] for name in electrodes}, {"source": ["source"]})
+    if "source" in sheet and sheet.cells["source"].astype(str).str.fullmatch(SUMMARY).any():
+        raise RetinaError(f"{path} has a row of totals or means, which is no stimulus. Remove it.")
     return LazyArray(str(path), np.column_stack([sheet.numbers(name) for name in electrodes]))
 
 
