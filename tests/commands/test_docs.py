@@ -13,8 +13,8 @@ from support import ROOT, retina
 
 from retina_cli import Recording, tasks
 from retina_cli.app import COMMANDS, app
-from retina_cli.core.reading import video
 from retina_cli.prosthesis.data.shapes import draw_shapes
+from retina_cli.prosthesis.inference.video_writer import grey_writer
 from retina_cli.studies.figures import FIGURES
 
 PAGES = {
@@ -46,8 +46,8 @@ def test_my_patient():
     for number, picture in enumerate(pictures):
         (folder := Path("photos" if number < 4 else "unseen")).mkdir(exist_ok=True)
         Image.fromarray(picture).save(folder / f"{number}.jpg")
-    with video.grey_writer(Path("street.mp4"), (64, 48), 30) as write:
-        write(pictures)
+    with grey_writer(Path("street.mp4"), (64, 48)) as write:
+        write(pictures, np.full(len(pictures), 1 / 30))
     follow("my-patient.md", " --steps 3 --resolution 9")
     assert np.load("stimuli.npy").shape == (6, 60) and Path("encoder.onnx").exists()
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,12 +10,9 @@ import numpy as np
 
 from retina_cli.core.errors import RetinaError, UsageError, unknown
 from retina_cli.core.reading.arrays import ArraySource, LazyArray, open_array, spans, split_key
-from retina_cli.core.reading.pictures import (
-    PIXELS_PER_BLOCK,
-    list_sources,
-    read_grey,
-    to_unit_range,
-)
+from retina_cli.core.reading.folders import list_sources
+from retina_cli.core.reading.pictures import PIXELS_PER_BLOCK, read_grey
+from retina_cli.core.reading.samples import array_levels, to_unit_range
 
 ARRAYS = {".npy", ".npz", ".h5", ".hdf5", ".mat"}
 FITS = ("contain", "crop", "stretch")
@@ -73,6 +71,17 @@ class Pictures(NamedTuple):
 
     original: np.ndarray
     placed: np.ndarray
+    seconds: np.ndarray
+    """How long each is shown, or NaN where its file does not say."""
+
+
+class TargetBlock(NamedTuple):
+    """Placed pictures, which may come from several files."""
+
+    placed: np.ndarray
+    seconds: np.ndarray
+    origins: list[tuple[str, int]]
+    """Each one's file, and its frame there counted from 0."""
 
 
 def read_pictures(source: ArraySource, frame: Frame) -> Iterator[Pictures]:
@@ -84,22 +93,24 @@ def read_pictures(source: ArraySource, frame: Frame) -> Iterator[Pictures]:
         if split_key(path)[0].suffix.lower() in ARRAYS:
             yield from _array(path, frame)
         else:
-            for block in read_grey(path, OVERSAMPLING * frame.resolution):
-                yield Pictures(block, frame.place(block))
+            for block, seconds in read_grey(path, OVERSAMPLING * frame.resolution):
+                yield Pictures(block, frame.place(block), seconds)
 
 
-def read_targets(sources: Iterable[Path], frame: Frame) -> Iterator[np.ndarray]:
+def read_targets(sources: Iterable[Path], frame: Frame) -> Iterator[TargetBlock]:
     """The placed pictures of all `sources`, gathered into blocks that are worth a call."""
-    waiting: list[np.ndarray] = []
-    pixels = 0
-    for source in sources:
-        for _, block in read_pictures(source, frame):
-            waiting.append(block)
-            if (pixels := pixels + block.size) >= PIXELS_PER_BLOCK // 2:
-                yield np.concatenate(waiting)
-                waiting, pixels = [], 0
-    if waiting:
-        yield np.concatenate(waiting)
+    placed, seconds, origins = [], [], []
+    for path in list_sources(sources):
+        name, numbers = str(path), count()
+        for block in read_pictures(path, frame):
+            placed.append(block.placed)
+            seconds.append(block.seconds)
+            origins += [(name, next(numbers)) for _ in block.seconds]
+            if len(origins) * frame.resolution**2 >= PIXELS_PER_BLOCK // 2:
+                yield TargetBlock(np.concatenate(placed), np.concatenate(seconds), origins)
+                placed, seconds, origins = [], [], []
+    if origins:
+        yield TargetBlock(np.concatenate(placed), np.concatenate(seconds), origins)
 
 
 def _array(source: ArraySource, frame: Frame) -> Iterator[Pictures]:
@@ -112,6 +123,8 @@ def _array(source: ArraySource, frame: Frame) -> Iterator[Pictures]:
             )
         array = LazyArray(array.name, array[:][None])
     largest = max(array.shape[1] * array.shape[2], frame.resolution**2)
-    for rows in spans(len(array), max(1, PIXELS_PER_BLOCK // largest)):
-        block = to_unit_range(array[rows], array.name)
-        yield Pictures(block, frame.place_array(block))
+    parts = list(spans(len(array), max(1, PIXELS_PER_BLOCK // largest)))
+    levels = array_levels(array.dtype, (array[rows] for rows in parts))
+    for rows in parts:
+        block = to_unit_range(array[rows], levels, array.name)
+        yield Pictures(block, frame.place_array(block), np.full(len(block), np.nan))

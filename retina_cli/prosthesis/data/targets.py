@@ -10,7 +10,7 @@ import numpy as np
 
 from retina_cli.core.errors import RetinaError, unknown
 from retina_cli.core.reading.arrays import ArraySource, files_among, spans, split_key
-from retina_cli.core.reading.pictures import list_sources
+from retina_cli.core.reading.folders import list_sources
 from retina_cli.core.resources import require_memory
 from retina_cli.prosthesis.data import digits
 from retina_cli.prosthesis.data.framing import Frame, read_pictures
@@ -87,12 +87,10 @@ class Targets:
                 raise RetinaError(unknown("targets", str(source), known))
             name = Path(source).resolve().name
         blocks, sketches = [], []
-        for original, placed in read_pictures(source, frame):
+        for original, placed, *_ in read_pictures(source, frame):
             blocks.append(placed)
             sketches.append(sketch(original))
             require_memory(placed.nbytes * len(blocks), f"Use fewer pictures than {name} has.")
-        if not blocks:
-            raise RetinaError(f"{name} holds no frame.")
         name = f"./{name}" if name in BUILT_IN else name
         return cls(name, np.concatenate(blocks), None, np.concatenate(sketches))
 

@@ -7,28 +7,32 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, PngImagePlugin
 
-from retina_cli.core.reading import video
 from retina_cli.core.storage.outputs import Output
 
 HEIGHT = 224
 MOST_ON_A_SHEET, SHEET_COLUMNS = 24, 3
 GAP = 8
+STILL_SECONDS = 0.1
 
-Show = Callable[[np.ndarray, np.ndarray], None]
+Show = Callable[[np.ndarray, np.ndarray, np.ndarray], None]
 
 
 @contextmanager
 def preview_writer(
-    output: Output, inputs: Iterable[Path], stamp: str, aspect: float, frame_rate: float
+    output: Output, inputs: Iterable[Path], stamp: str, aspect: float
 ) -> Iterator[Show]:
-    """Gives a function to call with blocks of targets and percepts."""
+    """Gives a function to call with blocks of targets, percepts and their seconds (or NaN)."""
     suffix = output.suffix(".png", ".jpg", ".jpeg", ".mp4", ".gif")
     width = 2 * round(HEIGHT * min(max(aspect, 0.25), 4) / 2)
-    # ffmpeg writes no comment in a GIF.
+    # libav writes no comment in a GIF.
     with output.writing(inputs, "" if suffix == ".gif" else stamp) as draft:
         if suffix in (".mp4", ".gif"):
-            with video.grey_writer(draft.path, (2 * width, HEIGHT), frame_rate, stamp) as write:
-                yield lambda targets, percepts: write(_side_by_side(targets, percepts))
+            from retina_cli.prosthesis.inference.video_writer import grey_writer
+
+            with grey_writer(draft.path, (2 * width, HEIGHT), stamp) as write:
+                yield lambda targets, percepts, seconds: write(
+                    _side_by_side(targets, percepts), np.nan_to_num(seconds, nan=STILL_SECONDS)
+                )
         else:
             with _sheet(draft.path, width, stamp) as show:
                 yield show
@@ -41,7 +45,7 @@ def _side_by_side(targets: np.ndarray, percepts: np.ndarray) -> np.ndarray:
 @contextmanager
 def _sheet(path: Path, width: int, stamp: str) -> Iterator[Show]:
     pairs: list[np.ndarray] = []
-    yield lambda targets, percepts: pairs.extend(
+    yield lambda targets, percepts, _: pairs.extend(
         _side_by_side(targets, percepts)[: MOST_ON_A_SHEET - len(pairs)]
     )
     columns, across, down = min(len(pairs), SHEET_COLUMNS), 2 * width + GAP, HEIGHT + GAP

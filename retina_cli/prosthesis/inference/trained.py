@@ -12,7 +12,7 @@ from torch import Tensor
 
 from retina_cli.core.errors import RetinaError, UsageError, system_failures
 from retina_cli.core.reading.arrays import as_array, spans
-from retina_cli.core.reading.pictures import to_unit_range
+from retina_cli.core.reading.samples import array_levels, to_unit_range
 from retina_cli.core.resources import require_memory
 from retina_cli.core.settings import NotNegative, Seed, Settings
 from retina_cli.core.training.devices import choose_device
@@ -89,7 +89,7 @@ class TrainedEncoder:
         """Targets (N, H, W) of any size to stimuli (N, electrodes), or one (H, W) to one.
 
         Arguments:
-            targets: Grey pictures, as floats in [0, 1] or as 8 or 16 bits. Or a file or folder.
+            targets: Grey pictures, as floats in [0, 1], 8 or 16 bits, or 0/1. Or a file or folder.
             refine: Gradient steps on each stimulus, through the simulator.
             samples: A cINN draws this many stimuli for each target: (N, samples, electrodes).
             search: A cINN searches its latent for this many steps, for a higher likelihood.
@@ -100,7 +100,7 @@ class TrainedEncoder:
         how = Encoding.parse(asked | {"temperature": temperature}, error=UsageError)
         random = torch.Generator().manual_seed(how.seed)
         if isinstance(targets, str | Path):
-            blocks = read_targets([Path(targets)], self.frame())
+            blocks = (block.placed for block in read_targets([Path(targets)], self.frame()))
             return np.concatenate([self.encode_with(block, how, random) for block in blocks])
         return self.encode_with(targets, how, random)
 
@@ -116,8 +116,9 @@ class TrainedEncoder:
         if how.samples:
             require_memory(4 * len(stack) * draws * len(self.electrodes), "Lower --samples.")
         stimuli = np.empty((len(stack), draws, len(self.electrodes)), np.float32)
+        levels = array_levels(stack.dtype, [stack])
         for rows in spans(len(stack), max(1, self.batch_size // draws)):
-            placed = self.frame().place_array(to_unit_range(stack[rows], NAME))
+            placed = self.frame().place_array(to_unit_range(stack[rows], levels, NAME))
             batch = torch.from_numpy(placed).to(self.device).repeat_interleave(draws, dim=0)
             latent = None
             if how.samples or how.search:

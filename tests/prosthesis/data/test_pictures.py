@@ -10,9 +10,10 @@ from skimage.transform import resize_local_mean
 from support import refusal, retina
 
 from retina_cli import TrainedEncoder
-from retina_cli.core.reading import video
+from retina_cli.core.reading.movies import open_picture_movie
 from retina_cli.prosthesis.data import digits
 from retina_cli.prosthesis.data.framing import Frame, read_targets
+from retina_cli.prosthesis.inference.video_writer import grey_writer
 
 GREY = np.kron(
     np.array([[250, 20, 90], [0, 160, 40], [60, 120, 200]], np.uint8), np.ones((16, 16), np.uint8)
@@ -21,7 +22,7 @@ TARGET = GREY[::16, ::16] / 255
 
 
 def read(path, frame=None):
-    return np.concatenate(list(read_targets([Path(path)], frame or Frame(3))))
+    return np.concatenate([block.placed for block in read_targets([Path(path)], frame or Frame(3))])
 
 
 def turned(path):
@@ -75,13 +76,14 @@ def test_fitting_keeps_the_pictures_aspect():
 
 def test_a_video_gives_one_stimulus_a_frame_and_a_preview(trained):
     frames = np.stack([GREY, GREY.T] * 10)
-    with video.grey_writer(Path("a é.mp4"), (96, 96), 25) as write:
-        write(frames)
+    with grey_writer(Path("a é.mp4"), (96, 96)) as write:
+        write(frames, np.full(20, 1 / 25))
     np.testing.assert_allclose(read("a é.mp4")[:2], [TARGET, TARGET.T], atol=0.03)
     retina("encode -o s.csv --preview p.mp4", trained("down"), "a é.mp4")
-    encoder, table = TrainedEncoder(trained("down")), pd.read_csv("s.csv")
+    encoder, table = TrainedEncoder(trained("down")), pd.read_csv("s.csv", index_col=[0, 1])
     np.testing.assert_allclose(table, encoder.encode(frames), atol=0.02)
-    assert (len(read("p.mp4")), video.frame_rate(Path("p.mp4"))) == (20, 25)
+    assert list(table.index) == [("a é.mp4", frame) for frame in range(20)]
+    np.testing.assert_allclose(open_picture_movie(Path("p.mp4")).frame_times, np.arange(20) / 25)
     stimulus = encoder.stimulus(frames, frame_rate=25)
     assert list(stimulus.electrodes) == list(table) and stimulus.time[1] == 40
     Path("cut.mp4").write_bytes(Path("a é.mp4").read_bytes()[:-200])
