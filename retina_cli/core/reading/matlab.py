@@ -21,7 +21,6 @@ from retina_cli.core.reading.views import Sparse
 INTEGERS = {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 CLASSES: dict[str, type] = {"double": np.float64, "single": np.float32, "logical": np.bool_}
 CLASSES |= {name: np.dtype(name).type for name in INTEGERS}
-OBJECT = "a MATLAB {}, which only MATLAB can turn into a plain array"
 
 
 def open_mat(path: Path) -> Node:
@@ -54,9 +53,9 @@ def _variable(path: Path, name: str, kind: str) -> Node:
 def _node_5(path: Path, value: Any, stored: Any) -> Node:
     """`stored` is `value` with its imaginary parts."""
     if not hasattr(value, "dtype") or isinstance(value, MatlabOpaque | MatlabFunction):
-        return Opaque(OBJECT.format("object"))
+        return Opaque("a MATLAB object")
     if stored.dtype.kind == "c":
-        return Opaque("complex")
+        return Opaque("complex numbers")
     if sparse.issparse(value):
         return leaf(path, Sparse(value), dtype=np.bool_ if value.dtype == bool else np.float64)
     if not value.size:
@@ -91,7 +90,7 @@ def _node_73(path: Path, item: h5py.HLObject) -> Node:
     if kind == "char":
         return Opaque("text")
     if kind not in ("", "cell", "struct", *CLASSES):
-        return Opaque(OBJECT.format(kind))
+        return Opaque(f"a MATLAB {kind}")
     if "MATLAB_sparse" in item.attrs:
         return _sparse_73(path, item, CLASSES.get(kind))
     if isinstance(item, h5py.Group):
@@ -100,7 +99,7 @@ def _node_73(path: Path, item: h5py.HLObject) -> Node:
         cells = [partial(_referred, path, item.file, at) for at in np.ravel(item[()])]
         return CellArray(item.shape[::-1], list(cells))
     if item.dtype.names:
-        return Opaque("complex")
+        return Opaque("complex numbers")
     # MATLAB is column-major, so HDF5 sees its axes backwards.
     return leaf(path, item, reversed_axes=True, dtype=CLASSES.get(kind))
 
@@ -150,7 +149,7 @@ def _sparse_73(path: Path, group: h5py.Group, dtype: type | None) -> Node:
         for name in ("ir", "data")
     )
     if values.dtype.names:
-        return Opaque("complex")
+        return Opaque("complex numbers")
     shape = (int(np.ravel(group.attrs["MATLAB_sparse"])[0]), len(starts) - 1)
     matrix = sparse.csc_array((values, rows.astype(np.int64), starts), shape=shape)
     matrix.check_format()

@@ -125,7 +125,7 @@ def _from_named(members: Mapping[str, Node], source: str) -> SpikeTrains:
 
 def _needs_key(source: str, keys: list[str]) -> RetinaError:
     return RetinaError(
-        f"{source} holds more than one vector of spike times for each cell: {listing(keys)}. "
+        f"{source} is not just one vector of spike times for each cell. It holds: {listing(keys)}. "
         "Name the spikes, as FILE:KEY or FILE:GROUP/*/KEY."
     )
 

@@ -168,7 +168,8 @@ def _images(collection: Any, name: str) -> LazyArray:
 
     if collection.order_of_images is None:
         raise RetinaError(f"{name} has no order_of_images, so its images have no numbers.")
-    datasets = [getattr(image, "data", None) for image in collection.order_of_images.data[:]]
+    ordered = collection.order_of_images.data[:]
+    datasets: list[Any] = [getattr(image, "data", None) for image in ordered]
     if not datasets or not all(getattr(dataset, "ndim", 0) in (2, 3) for dataset in datasets):
         raise RetinaError(f"{name} does not hold its images. Pass their folder as the stimulus.")
     if len(shapes := dict.fromkeys(dataset.shape for dataset in datasets)) > 1:
