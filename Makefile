@@ -4,6 +4,7 @@ SIZE ?= full
 
 BIN := $(CURDIR)/.venv/bin
 INSTALLED := .venv/installed
+PEERS := .venv-peers/installed
 TORCH := $(shell grep '^torch==' constraints.txt)
 PAPER = RETINA='"$(BIN)/retina"' SIZE=$(SIZE)
 
@@ -39,10 +40,16 @@ lint: $(INSTALLED)
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-bench: $(INSTALLED)
+# Peers that the product does not depend on. They are kept apart, and run with the product's Python.
+$(PEERS): $(INSTALLED)
+	.venv/bin/pip install -q --upgrade --target $(@D) -c constraints.txt pynapple==0.11.4
+	touch $@
+
+bench: $(INSTALLED) $(PEERS)
 	for part in prosthesis ganglion commands; do \
 		.venv/bin/python benchmarks/$$part.py | .venv/bin/retina table || exit; \
 	done
+	PYTHONPATH=$(dir $(PEERS)) .venv/bin/python benchmarks/importing.py | .venv/bin/retina table
 
 paper: paper-encoders paper-cells
 

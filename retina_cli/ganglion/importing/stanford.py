@@ -23,6 +23,7 @@ SOURCES = (
     "https://huggingface.co/datasets/open-retina/open-retina/resolve/main/baccus_lab/maheswaranathan_2023/",
 )
 SESSIONS = {"rgc9": "15-10-07", "rgc14": "15-11-21a", "rgc27": "15-11-21b"}
+CELLS = {"rgc9": 9, "rgc14": 14, "rgc27": 27}
 STIMULI = ("naturalscene", "whitenoise")
 KEYS = ("firing_rate_10ms", "firing_rate_5ms", "firing_rate_20ms", "binned")
 FRAME_RATE = 100.0
@@ -63,14 +64,15 @@ def download_recording(
 
     def gather() -> RecordingSource:
         if source and source.suffix.lower() != ".zip":
+            _check_session(source, name, key, source)
             return _read_session(source, key)
-        read = partial(_read_archive, member=member, key=key)
+        read = partial(_read_archive, name=name, member=member, key=key)
         return read(source) if source else download(ARCHIVE, SOURCES, read)
 
     return write_recording(output, settings, gather, force, [source] if source else [])
 
 
-def _read_archive(archive: Path, member: str, key: str) -> RecordingSource:
+def _read_archive(archive: Path, name: str, member: str, key: str) -> RecordingSource:
     """No checksum is published, so the zip's own CRC is the check."""
     with temporary_file(".h5") as copy:
         with reading(archive, "a whole zip file"), zipfile.ZipFile(archive) as contents:
@@ -80,7 +82,20 @@ def _read_archive(archive: Path, member: str, key: str) -> RecordingSource:
             require_disk(copy, entries[0].file_size, "Point RETINA_CACHE at a larger disk.")
             with contents.open(entries[0]) as packed, copy.open("wb") as file:
                 shutil.copyfileobj(packed, file)
+        _check_session(copy, name, key, archive)
         return _read_session(copy, key)  # The open file outlives its name.
+
+
+def _check_session(path: Path, name: str, key: str, origin: Path) -> None:
+    """Every session's files have the same names, but each has its own number of cells."""
+    with reading(origin, "a Stanford recording"), h5py.File(path) as file:
+        cells = len(file[f"train/response/{key}"])
+    if cells != CELLS[name]:
+        other = next((session for session in CELLS if CELLS[session] == cells), None)
+        raise RetinaError(
+            f"{origin} has {cells} cells, so it is {other or 'another session'}, not {name}, "
+            f"which has {CELLS[name]}. Pass --from the folder {SESSIONS[name]}."
+        )
 
 
 def _read_session(path: Path, key: str) -> RecordingSource:

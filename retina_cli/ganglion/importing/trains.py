@@ -1,9 +1,18 @@
 """Each cell's spike times, and counting them in bins."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from natsort import natsorted
+
+from retina_cli.core.reading.arrays import spans
+
+SPIKES_AT_ONCE = 2**18
+# Below this many spikes, numpy has finished before numba has loaded.
+SPIKES_WORTH_COMPILING = 10_000_000
+# Seconds by which rounding may put a bin's edge outside the interval that it shares.
+SLACK = 1e-6
 
 
 @dataclass
@@ -18,17 +27,97 @@ class SpikeTrains:
     @classmethod
     def grouped(cls, cells: np.ndarray, times: np.ndarray) -> "SpikeTrains":
         """From each spike's cell and time. Cell 2 comes before cell 10."""
-        names, owner = np.unique(cells, return_inverse=True)
-        trains = np.split(
-            times[np.argsort(owner, kind="stable")], np.cumsum(np.bincount(owner))[:-1]
-        )
-        found = {str(name): np.sort(train) for name, train in zip(names, trains, strict=True)}
+        owners, labels = numbered(cells.__getitem__, len(cells))
+        return cls.gathered(owners, [str(label) for label in labels], times.__getitem__)
+
+    @classmethod
+    def gathered(
+        cls,
+        owners: np.ndarray,
+        names: Sequence[str | None],
+        seconds: Callable[[slice], np.ndarray],
+    ) -> "SpikeTrains":
+        """A counting sort, in pieces, so that only the result is ever held whole.
+
+        Arguments:
+            owners: Each spike's cell, as a place in `names`.
+            names: The spikes of a cell named None are left out.
+            seconds: Gives the times of a run of spikes.
+        """
+        pieces = list(spans(len(owners), SPIKES_AT_ONCE))
+        kept = np.array([name is not None for name in names], bool)
+        sizes = np.zeros(len(names), np.int64)
+        for piece in pieces:
+            sizes += np.bincount(owners[piece], minlength=len(names)) * kept
+        ends = np.cumsum(sizes)
+        times, filled = np.empty(sizes.sum()), ends - sizes
+        for piece in pieces:
+            cells, values = owners[piece].astype(np.min_scalar_type(len(names))), seconds(piece)
+            if not kept.all():
+                wanted = kept[cells]
+                cells, values = cells[wanted], values[wanted]
+            counts = np.bincount(cells, minlength=len(names))
+            places = np.repeat(filled - (np.cumsum(counts) - counts), counts)
+            places += np.arange(len(cells))
+            times[places] = values[np.argsort(cells, kind="stable")]
+            filled += counts
+        trains = zip(names, np.split(times, ends)[:-1], strict=True)
+        found = {name: train for name, train in trains if name is not None}
+        for train in found.values():
+            if (train[1:] < train[:-1]).any() or np.isnan(train).any():
+                train.sort()
         return cls({name: found[name] for name in natsorted(found)})
 
     def count(self, edges: np.ndarray) -> np.ndarray:
-        """(bins, cells) as float32. A bin owns the spikes from its edge up to, but not at, the next.
+        """(bins, cells) as float32. A bin owns the spikes from its edge to just before the next.
 
         A bin that is not wholly within a cell's `observed` intervals is NaN.
         """
-        counts = [np.diff(np.searchsorted(train, edges)) for train in self.times.values()]
-        return np.stack(counts, axis=1).astype(np.float32)
+        edges, trains = np.ascontiguousarray(edges, np.float64), list(self.times.values())
+        counts = np.zeros((len(edges) - 1, len(trains)), np.float32)
+        if sum(map(len, trains)) >= SPIKES_WORTH_COMPILING:
+            from retina_cli.ganglion.importing.binning import add_counts
+
+            add_counts(trains, edges, counts)
+        else:
+            for cell, train in enumerate(trains):
+                inside = train[slice(*train.searchsorted(edges[[0, -1]]))]
+                bins = edges.searchsorted(inside, side="right") - 1
+                counts[:, cell] = np.bincount(bins, minlength=len(counts))
+        for cell, name in enumerate(self.times):
+            if name in self.observed:
+                counts[~_covered(edges, self.observed[name]), cell] = np.nan
+        return counts
+
+
+def numbered(labels: Callable[[slice], np.ndarray], length: int) -> tuple[np.ndarray, list]:
+    """Each spike's place among the distinct labels, in few bytes, and those labels."""
+    places: dict[object, int] = {}
+    owners = np.empty(length, np.uint8)
+    for piece in spans(length, SPIKES_AT_ONCE):
+        distinct, inverse = _distinct(labels(piece))
+        known = np.array([places.setdefault(label, len(places)) for label in distinct.tolist()])
+        owners = owners.astype(np.min_scalar_type(len(places)), copy=False)
+        owners[piece] = known[inverse]
+    return owners, list(places)
+
+
+def _distinct(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique` with its inverse. Small whole numbers, the usual labels, need no sorting."""
+    if labels.dtype.kind not in "iu" or labels.min() < 0 or labels.max() > SPIKES_AT_ONCE:
+        return np.unique(labels, return_inverse=True)
+    labels = labels.astype(np.intp)
+    present = np.bincount(labels) > 0
+    return np.flatnonzero(present), (np.cumsum(present) - 1)[labels]
+
+
+def _covered(edges: np.ndarray, intervals: np.ndarray) -> np.ndarray:
+    """Whether each bin lies within the intervals, which may touch, overlap or be out of order."""
+    if not len(intervals):
+        return np.zeros(len(edges) - 1, bool)
+    starts, stops = intervals[np.argsort(intervals[:, 0])].T
+    stops = np.maximum.accumulate(stops)
+    gap = starts[1:] > stops[:-1] + SLACK
+    starts, stops = starts[np.r_[True, gap]], stops[np.r_[gap, True]]
+    within = np.searchsorted(starts, edges[:-1] + SLACK, side="right") - 1
+    return (within >= 0) & (edges[1:] <= stops[within] + SLACK)

@@ -91,6 +91,7 @@ def test_sheets_as_people_save_them(text):
     [
         ("name;x_um\na;1,250\n", "line 2.*thousands"),
         ("name;x_um\na;1,5\nb;1.250\n", "line 3.*point"),
+        ("name;x_um\na;600\nb;-1.060\n", "line 3.*thousands point"),
         ("name,x_um\na,1,5\n", "line 2: more values"),
         ("name,x_um\na,\n", "line 2.*not a number"),
         ("a,1\n", "needs a header"),

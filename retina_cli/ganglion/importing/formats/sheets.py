@@ -1,43 +1,253 @@
 """Spikes and times in CSV and text files."""
 
+import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from natsort import natsorted
 
+from retina_cli.core.errors import RetinaError, listing, reading
 from retina_cli.core.reading.arrays import ArraySource
-from retina_cli.core.reading.spreadsheets import Sheet, read_sheet
-from retina_cli.ganglion.importing.clock import TIME_UNITS, Clock
+from retina_cli.core.reading.sheet_layout import (
+    NUMBER,
+    Layout,
+    find_header,
+    first_lines,
+    is_blank,
+    plain,
+)
+from retina_cli.core.reading.spreadsheets import (
+    NO_NUMBER,
+    Sheet,
+    find_layout,
+    places_of,
+    read_columns,
+)
+from retina_cli.ganglion.importing.clock import Clock
 from retina_cli.ganglion.importing.trains import SpikeTrains
 
-TIME_WORDS = (
-    "time",
-    "times",
-    "t",
-    "timestamp",
-    "onset",
-    "spike_time",
-    "spike_times",
-    "frame_time",
-    "frame_times",
+TEXT_FILES = (".txt", ".csv", ".tsv")
+UNIT_WORDS = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), "s"),
+    **dict.fromkeys(("ms", "msec", "milliseconds"), "ms"),
+    **dict.fromkeys(("us", "usec", "microseconds"), "us"),
+    **dict.fromkeys(("samples", "sample", "sample_index"), "samples"),
+}
+TIME_WORDS = [
+    f"{owner}{word}{plural}"
+    for owner in ("", "spike_", "spike", "frame_", "frame", "trigger_")
+    for word in ("time", "timestamp", "time_stamp", "onset", "onset_time", "t")
+    for plural in ("", "s")
+]
+# Each spelling of a time column's header, with the unit that it states.
+TIME_HEADERS: dict[str, str | None] = dict.fromkeys(TIME_WORDS) | {
+    f"{word}{link}{spelling}": unit
+    for word in TIME_WORDS
+    for link in ("_", "_in_")
+    for spelling, unit in UNIT_WORDS.items()
+}
+
+
+def _spellings(*words: str) -> list[str]:
+    endings = ("id", "ids", "name", "label", "number", "num", "no", "nr", "index", "idx")
+    tails = ("", "s", *endings, *(f"_{ending}" for ending in endings))
+    return [word + tail for word in words for tail in tails]
+
+
+# What tells cells apart, from the largest part of a rig to the smallest.
+NAME_HEADERS = {
+    "well": _spellings("well"),
+    "probe": _spellings("probe", "array", "mea"),
+    "shank": _spellings("shank"),
+    "group": _spellings("electrode_group", "channel_group"),
+    "tetrode": _spellings("tetrode", "tt"),
+    "electrode": _spellings("electrode", "elec", "site"),
+    "channel": _spellings("channel", "chan", "ch"),
+    "cell": _spellings("cell", "unit", "cluster", "neuron", "spike_cluster", "sort_code"),
+}
+NO_HEADER = (
+    "needs a header row with the columns cell, time. "
+    "Or give each cell a column of rising times, under its name."
 )
-TIME_HEADERS = {unit: tuple(f"{word}_{unit}" for word in TIME_WORDS) for unit in TIME_UNITS}
-ANY_TIME_HEADER = (*TIME_WORDS, *(name for names in TIME_HEADERS.values() for name in names))
-CELL_HEADERS = ("cell", "unit", "cluster", "neuron", "cell_id", "unit_id", "cluster_id")
 
 
 def read_spikes(source: ArraySource, clock: Clock) -> SpikeTrains:
-    sheet = read_sheet(
-        Path(str(source)), {"cell": CELL_HEADERS, "time": ANY_TIME_HEADER}, TIME_HEADERS
-    )
-    return SpikeTrains.grouped(np.array(sheet.texts("cell")), _sheet_seconds(sheet, clock))
+    path = Path(str(source))
+    spikes = _read_folder(path, clock) if path.is_dir() else _read_file(path, clock)
+    if not any(len(train) for train in spikes.times.values()):
+        raise RetinaError(f"{path} holds no spikes.")
+    return spikes
 
 
 def read_times(source: ArraySource, clock: Clock) -> np.ndarray:
-    return _sheet_seconds(
-        read_sheet(Path(str(source)), {"time": ANY_TIME_HEADER}, TIME_HEADERS), clock
-    )
+    path = Path(str(source))
+    if (row := _single_row(path)) is not None:
+        return clock.seconds(row, path)
+    if not (layout := _timed_layout(path)):
+        raise RetinaError(f"{path} needs a header row with the column time, or only one column.")
+    sheet, seconds = _read_timed(layout, {}, clock)
+    if not sheet:
+        raise RetinaError(f"{path} has no rows.")
+    return seconds
 
 
-def _sheet_seconds(sheet: Sheet, clock: Clock) -> np.ndarray:
-    stated = next((unit for unit in TIME_UNITS if unit in sheet), None)
-    return clock.seconds(sheet.numbers("time"), sheet.path, stated)
+def _read_folder(folder: Path, clock: Clock) -> SpikeTrains:
+    # Hidden files are the operating system's.
+    entries = natsorted((path for path in folder.iterdir() if path.name[0] != "."), key=str)
+    files = [path for path in entries if path.suffix.lower() in TEXT_FILES and not path.is_dir()]
+    if not files:
+        raise RetinaError(
+            f"{folder} holds neither Kilosort's spike_times.npy nor a text file for each cell "
+            f"({listing(TEXT_FILES)})."
+        )
+    spikes = SpikeTrains({}, notes=[f"Read {len(files)} text files of spike times in {folder}."])
+    for path in files:
+        found = _read_file(path, clock)
+        spikes.notes += found.notes
+        for cell, train in (found.times or {"": np.empty(0)}).items():
+            name = f"{path.stem}-{cell}" if len(found.times) > 1 else path.stem
+            if name in spikes.times:
+                raise RetinaError(f"{folder} has two files for the cell {name}. Keep one.")
+            spikes.times[name] = train
+    if silent := [name for name, train in spikes.times.items() if not len(train)]:
+        spikes.notes.append(f"Kept as silent cells, since they have no spikes: {listing(silent)}.")
+    if others := [path.name for path in natsorted(set(entries) - set(files), key=str)]:
+        spikes.notes.append(f"Left out, since they are not text files: {listing(others)}.")
+    return spikes
+
+
+def _read_file(path: Path, clock: Clock) -> SpikeTrains:
+    if (row := _single_row(path)) is not None:
+        return SpikeTrains({path.stem: np.sort(clock.seconds(row, path))})
+    if not (layout := _timed_layout(path)):
+        return _read_wide(path, clock)
+    names = places_of(layout, NAME_HEADERS)
+    if not names and sum(map(bool, layout.header)) > 1:
+        raise RetinaError(
+            f"{path} has the columns {listing(layout.header)}. Call the one that names each "
+            "spike's cell 'cell', or, for a single cell, keep only the times."
+        )
+    sheet, seconds = _read_timed(layout, names, clock)
+    notes = _totals_note(sheet)
+    if not (names and sheet):
+        return SpikeTrains({path.stem: np.sort(seconds)}, notes=notes)
+    owners, cells = _cells(sheet, list(names))
+    labels = ["-".join(parts) for parts in cells.itertuples(index=False)]
+    if len(set(labels)) < len(labels):
+        raise RetinaError(f"{path}: two cells get one name from {listing(cells)}. Rename one.")
+    if len(cells.columns) > 1:
+        *places, unit = (layout.header[names[column]] for column in cells)
+        notes.append(
+            f"In {path}, {unit} repeats on each {' and '.join(places)}, so there are "
+            f"{len(labels)} cells, with names such as {labels[0]}."
+        )
+    spikes = SpikeTrains.gathered(owners, labels, seconds.__getitem__)
+    spikes.notes = notes
+    return spikes
+
+
+def _timed_layout(path: Path) -> Layout | None:
+    return find_layout(path, {"time": list(TIME_HEADERS)})
+
+
+def _read_timed(layout: Layout, names: dict[str, int], clock: Clock) -> tuple[Sheet, np.ndarray]:
+    place = places_of(layout, {"time": list(TIME_HEADERS)})["time"]
+    sheet = read_columns(layout, {**names, "time": place}, ["time"], skip_totals=True)
+    if not sheet:
+        return sheet, np.empty(0)
+    stated = TIME_HEADERS[plain(layout.header[place])]
+    return sheet, clock.seconds(sheet.numbers("time"), layout.path, stated)
+
+
+def _cells(sheet: Sheet, columns: list[str]) -> tuple[np.ndarray, pd.DataFrame]:
+    """Each spike's cell, and for each cell the fewest columns that tell it from the others."""
+    owners, cells = np.zeros(len(sheet), np.int64), pd.DataFrame(index=[0])
+    for column in columns:
+        names = sheet.names(column, gaps=column != columns[-1])
+        owners *= len(names.categories)
+        owners += names.codes
+        owners, pairs = pd.factorize(owners)
+        earlier, own = np.divmod(pairs, len(names.categories))
+        cells = cells.iloc[earlier].assign(**{column: names.categories[own]})
+    for column in reversed(columns[:-1]):
+        if not (fewer := cells.drop(columns=column)).duplicated().any():
+            cells = fewer
+    for column in cells:
+        if (cells[column] == "").any():
+            sheet.names(column)  # A gap matters after all, and this names its line.
+    return owners, cells
+
+
+def _read_wide(path: Path, clock: Clock) -> SpikeTrains:
+    """One column of times for each cell. The shorter ones end in blanks or NaN."""
+    with reading(path, "UTF-8 CSV"):
+        layout = find_header(path, first_lines(path), _names_columns_of_numbers)
+    if not layout:
+        raise RetinaError(f"{path} {NO_HEADER}")
+    places = {name: place for place, name in enumerate(layout.header) if name}
+    if len(places) < sum(map(bool, layout.header)):
+        raise RetinaError(f"{path} has two columns of one name. Give each cell its own.")
+    unnamed = {f"column {n + 1}": n for n, name in enumerate(layout.header) if not name}
+    columns = places | unnamed
+    sheet = read_columns(layout, columns, columns, skip_totals=True)
+    spikes = SpikeTrains({}, notes=_totals_note(sheet))
+    for header in columns:
+        times = sheet.numbers(header, gaps=True)
+        times = times[~np.isnan(times)]
+        steps = np.diff(times)
+        if len(times) == len(sheet) > 2 and times[0] in (0, 1) and (steps == 1).all():
+            spikes.notes.append(f"Left out {header} of {path}, which only numbers the rows.")
+        elif header in unnamed:
+            if len(times):
+                raise RetinaError(f"{path}: {header} has numbers but no name. Give it one.")
+        # Counts, or the cell column of a long table, must not pass for times.
+        elif (steps < 0).any() or (steps == 0).sum() > len(steps) / 10:
+            raise RetinaError(f"{path}: the numbers under {header} do not rise. It {NO_HEADER}")
+        else:
+            name, stated = _name_and_unit(header)
+            if name in spikes.times:
+                raise RetinaError(f"{path} has two columns for the cell {name}. Keep one.")
+            spikes.times[name] = clock.seconds(times, path, stated) if len(times) else times
+    if len(spikes.times) > 1:
+        spikes.notes.append(f"Read each column of {path} as the spike times of one cell.")
+    return spikes
+
+
+def _names_columns_of_numbers(layout: Layout) -> bool:
+    header = [name for name in layout.header if name]
+    row = [text for row in layout.sample for text in row if text not in NO_NUMBER]
+    if not (header and row and all(NUMBER.fullmatch(text) for text in row)):
+        return False
+    if any(plain(name) in names for name in header for names in NAME_HEADERS.values()):
+        return False
+    if all(name.isdigit() for name in header):  # Names, if the numbers below are of another kind.
+        return len(header) > 1 and not any(text.isdigit() for text in row)
+    return not any(NUMBER.fullmatch(name) for name in header)
+
+
+def _name_and_unit(header: str) -> tuple[str, str | None]:
+    """'ch12 (ms)' is the cell ch12, in ms."""
+    found = re.fullmatch(r"(.+?)(?:\s*[(\[](\w+)[)\]]|_([^\W_]+))", header)
+    unit = UNIT_WORDS.get(plain(found[2] or found[3])) if found else None
+    return (found[1], unit) if found and unit else (header, None)
+
+
+def _single_row(path: Path) -> np.ndarray | None:
+    """Times on one line, as MATLAB saves a row vector."""
+    with reading(path, "UTF-8 text"):
+        lines = [line.strip() for line in first_lines(path) if not is_blank(line)]
+        if len(lines) != 1 or re.fullmatch(r"\d+,\d+", lines[0]):  # That is a decimal comma.
+            return None
+        fields = re.split(r"\s*[,;]\s+|[\s;]+" if re.search(r"[\s;]", lines[0]) else ",", lines[0])
+        fields = [field for field in fields if field]
+        if len(fields) < 2 or not all(NUMBER.fullmatch(field) for field in fields):
+            return None
+        return np.array(fields, float)
+
+
+def _totals_note(sheet: Sheet) -> list[str]:
+    if not sheet.totals:
+        return []
+    rows = "1 row" if len(sheet.totals) == 1 else f"{len(sheet.totals)} rows"
+    return [f"Left out {rows} of totals in {sheet.path}."]
