@@ -98,9 +98,12 @@ def without_header(path: Path, lines: list[str], name: str) -> Layout | None:
     """One column of numbers, perhaps under comments."""
     for above, line in enumerate(lines):
         if not (is_blank(line) or line.startswith(("#", "%"))):
-            if not NUMBER.fullmatch(line.strip(' \t\n;"')):
+            sample = _sample(lines[above:], ";")
+            # 1,5 may be one number, but 1,0.5 and 1,2,3 are several.
+            several = any(re.search(r",.*[.,]|\..*,", row[0]) for row in sample[:2])
+            if several or not NUMBER.fullmatch(line.strip(' \t\n;"')):
                 return None
-            return Layout(path, [name], ";", above, _sample(lines[above:], ";"))
+            return Layout(path, [name], ";", above, sample)
     return Layout(path, [name], ";", len(lines), []) if len(lines) < SAMPLE_LINES else None
 
 

@@ -195,7 +195,8 @@ def _pieces(layout: Layout, text_places: set[int], decimal: str) -> Iterator[pd.
             sep=r"\s+" if layout.separator == " " else layout.separator,
             names=range(width),
             index_col=False,
-            dtype=dict.fromkeys(text_places, "category"),
+            # Not "category", which would take the names 1.1 and 1.10 for one number.
+            dtype=dict.fromkeys(text_places, object),
             decimal=decimal,
             keep_default_na=False,
             na_values={place: NO_NUMBER for place in range(width) if place not in text_places},
@@ -208,6 +209,9 @@ def _pieces(layout: Layout, text_places: set[int], decimal: str) -> Iterator[pd.
             for piece in pieces:
                 if not _blank(piece.iloc[:, columns:]).all():
                     _refuse_surplus(layout)
+                for place in text_places:
+                    codes, names = pd.factorize(piece[place].to_numpy())
+                    piece[place] = pd.Categorical.from_codes(codes, pd.Index(names, dtype=object))
                 yield piece
         except pd.errors.ParserError:
             _refuse_surplus(layout)

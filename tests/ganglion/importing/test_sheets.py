@@ -50,6 +50,10 @@ def test_names_have_only_the_parts_that_they_need():
     assert cells(path) == [("A-0", [1]), ("A-1", [2]), ("B-0", [3])]
 
 
+def test_names_that_look_like_one_number_stay_apart():
+    assert cells(saved("cell,time\n1.1,1\n1.10,2\n")) == [("1.1", [1]), ("1.10", [2])]
+
+
 def test_a_wide_sheet_with_row_numbers_and_units():
     path = saved(",ch_1_ms,ch_2_ms,quiet_ms\n0,500,250,\n1,1000,,\n2,2000,,\n")
     assert cells(path, UNSTATED) == [("ch_1", [0.5, 1, 2]), ("ch_2", [0.25]), ("quiet", [])]
@@ -80,7 +84,7 @@ def test_a_folder_holds_a_file_for_each_cell():
         ("who,time\na,1\nb,2\n", "Call the one"),
         ("who,when\n1,0.5\n1,0.7\n2,0.9\n", "under who do not rise"),
         ("a,b\n0,1\n2,0\n0,0\n", "do not rise"),
-        ("1,0.5\n2,0.7\n", "line 1"),
+        ("1,0.5\n2,0.7\n", "needs a header"),
         ("cell,time\n", "no spikes"),
     ],
 )
