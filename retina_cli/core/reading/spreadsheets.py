@@ -1,8 +1,7 @@
 """Columns of a CSV file, as people and spreadsheets save it."""
 
 import re
-import warnings
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,9 +19,8 @@ from retina_cli.core.reading.sheet_layout import (
     plain,
     without_header,
 )
+from retina_cli.core.reading.sheet_rows import NO_NUMBER, blank_rows, read_rows, stripped
 
-FIELDS_AT_ONCE = 2**19
-NO_NUMBER = ["", "NaN", "nan", "NAN", "NA", "N/A", "#N/A"]
 TOTAL = r"(?i)(?:.*\s|sub)?totals?(?:[\s:(].*)?|(?:sum|summe|gesamt|mean|average|count):?"
 
 
@@ -55,7 +53,10 @@ class Sheet:
         # A spreadsheet may write the name 12 as 12.0.
         tidy = [re.sub(r"^(\d+)[.,]0+$", r"\1", name.strip()) for name in written.categories]
         codes, names = pd.factorize(pd.Index(tidy, dtype=str))
-        found = pd.Categorical.from_codes(codes.astype(np.int32)[written.codes], names)
+        if len(names) == len(tidy):
+            found = written.rename_categories(names)
+        else:
+            found = pd.Categorical.from_codes(codes[written.codes], names)
         if not gaps and "" in names:
             self._refuse(column, self.cells[column], found == "", "is empty")
         return found
@@ -155,15 +156,16 @@ def read_columns(
     numeric: Collection[str] = (),
     skip_totals: bool = False,
 ) -> Sheet:
-    """Read a file of any length, in pieces. `numeric` columns are parsed as they are read."""
-    decimal = layout.decimal_mark({places[column] for column in numeric})
+    """Read a file of any length. `numeric` columns are parsed as they are read."""
+    number_places = {places[column] for column in numeric}
+    decimal = layout.decimal_mark(number_places)
     text_places = {place for column, place in places.items() if column not in numeric}
     parts: dict[str, list[pd.Series]] = {column: [] for column in places}
     unparsed: dict[str, list[pd.Series]] = {}
     totals: list[int] = []
     with reading(layout.path, "UTF-8 CSV"):
-        for piece in _pieces(layout, text_places, decimal):
-            unwanted = _blank(piece)
+        for piece in read_rows(layout, text_places, number_places, decimal):
+            unwanted = blank_rows(piece)
             if skip_totals:
                 is_total = _totals(piece, {0, *places.values()})
                 totals += piece.index[is_total].tolist()
@@ -172,75 +174,12 @@ def read_columns(
             for column, place in places.items():
                 cells = piece[place]
                 if column in numeric and cells.dtype.kind not in "iuf":
-                    unparsed.setdefault(column, []).append(_stripped(cells))
+                    unparsed.setdefault(column, []).append(stripped(cells))
                     cells = pd.Series(np.nan, cells.index)
                 parts[column].append(cells.astype(float) if column in numeric else cells)
     joined = {column: _joined(parts.pop(column), column in numeric) for column in places}
     texts = {column: pd.concat(pieces) for column, pieces in unparsed.items()}
     return Sheet(layout, pd.DataFrame(joined, copy=False), texts, decimal, totals)
-
-
-def _pieces(layout: Layout, text_places: set[int], decimal: str) -> Iterator[pd.DataFrame]:
-    if not layout.sample:
-        return
-    columns = len(layout.header)
-    # One column more than any row should have, to catch values that have no header.
-    width = max(columns, *(len(row) for row in layout.sample)) + 1
-    with layout.path.open(encoding="utf-8-sig") as file, warnings.catch_warnings():
-        warnings.simplefilter("ignore", pd.errors.ParserWarning)
-        for _ in range(layout.lines_above):
-            file.readline()  # The parser's own skipping would trip on a quote in a title.
-        pieces = pd.read_csv(
-            file,
-            sep=r"\s+" if layout.separator == " " else layout.separator,
-            names=range(width),
-            index_col=False,
-            # Not "category", which would take the names 1.1 and 1.10 for one number.
-            dtype=dict.fromkeys(text_places, object),
-            decimal=decimal,
-            keep_default_na=False,
-            na_values={place: NO_NUMBER for place in range(width) if place not in text_places},
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            low_memory=False,
-            chunksize=max(FIELDS_AT_ONCE // width, 1000),
-        )
-        try:
-            for piece in pieces:
-                if not _blank(piece.iloc[:, columns:]).all():
-                    _refuse_surplus(layout)
-                for place in text_places:
-                    codes, names = pd.factorize(piece[place].to_numpy())
-                    piece[place] = pd.Categorical.from_codes(codes, pd.Index(names, dtype=object))
-                yield piece
-        except pd.errors.ParserError:
-            _refuse_surplus(layout)
-            raise
-
-
-def _refuse_surplus(layout: Layout) -> None:
-    if line := layout.first_surplus():
-        raise RetinaError(
-            f"{layout.path}, line {line}: more values than the header has columns. "
-            "Name every column, and write decimals with a point."
-        )
-
-
-def _stripped(cells: pd.Series) -> pd.Series:
-    return cells.astype(str).fillna("").str.strip()
-
-
-def _blank(piece: pd.DataFrame) -> np.ndarray:
-    blank = np.ones(len(piece), bool)
-    # Numbers are the quickest to check, and the first column of them rules out most rows.
-    for _, cells in sorted(piece.items(), key=lambda item: item[1].dtype.kind not in "iuf"):
-        if cells.dtype.kind in "iuf":
-            blank &= cells.isna().to_numpy()
-        else:
-            blank[blank] = _stripped(cells[blank]) == ""
-        if not blank.any():
-            break
-    return blank
 
 
 def _totals(piece: pd.DataFrame, places: set[int]) -> np.ndarray:
@@ -255,6 +194,8 @@ def _totals(piece: pd.DataFrame, places: set[int]) -> np.ndarray:
 def _joined(parts: list[pd.Series], numeric: bool) -> pd.Series:
     if not parts:
         return pd.Series(dtype=float if numeric else "category")
+    if len(parts) == 1:
+        return parts[0]
     if numeric:
         return pd.concat(parts)
     index = parts[0].index.append([part.index for part in parts[1:]])

@@ -8,7 +8,7 @@ from natsort import natsorted
 
 from retina_cli.core.reading.arrays import spans
 
-SPIKES_AT_ONCE = 2**18
+SPIKES_AT_ONCE = 2**17
 # Below this many spikes, numpy has finished before numba has loaded.
 SPIKES_WORTH_COMPILING = 10_000_000
 # Seconds by which rounding may put a bin's edge outside the interval that it shares.
@@ -59,12 +59,12 @@ class SpikeTrains:
             counts = np.bincount(cells, minlength=len(names))
             places = np.repeat(filled - (np.cumsum(counts) - counts), counts)
             places += np.arange(len(cells))
-            times[places] = values[np.argsort(cells, kind="stable")]
+            times[places] = values.take(np.argsort(cells, kind="stable"))
             filled += counts
         trains = zip(names, np.split(times, ends)[:-1], strict=True)
         found = {name: train for name, train in trains if name is not None}
         for train in found.values():
-            if (train[1:] < train[:-1]).any() or np.isnan(train).any():
+            if not (train[1:] >= train[:-1]).all():
                 train.sort()
         return cls({name: found[name] for name in natsorted(found)})
 
@@ -96,9 +96,9 @@ def numbered(labels: Callable[[slice], np.ndarray], length: int) -> tuple[np.nda
     owners = np.empty(length, np.uint8)
     for piece in spans(length, SPIKES_AT_ONCE):
         distinct, inverse = _distinct(labels(piece))
-        known = np.array([places.setdefault(label, len(places)) for label in distinct.tolist()])
+        known = [places.setdefault(label, len(places)) for label in distinct.tolist()]
         owners = owners.astype(np.min_scalar_type(len(places)), copy=False)
-        owners[piece] = known[inverse]
+        owners[piece] = np.array(known, owners.dtype).take(inverse)
     return owners, list(places)
 
 
@@ -108,7 +108,7 @@ def _distinct(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.unique(labels, return_inverse=True)
     labels = labels.astype(np.intp)
     present = np.bincount(labels) > 0
-    return np.flatnonzero(present), (np.cumsum(present) - 1)[labels]
+    return np.flatnonzero(present), (np.cumsum(present) - 1).take(labels)
 
 
 def _covered(edges: np.ndarray, intervals: np.ndarray) -> np.ndarray:

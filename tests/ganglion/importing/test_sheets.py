@@ -4,11 +4,17 @@ import numpy as np
 import pytest
 
 from retina_cli import RetinaError
-from retina_cli.core.reading import spreadsheets
+from retina_cli.core.reading import sheet_rows
 from retina_cli.ganglion.importing.clock import Clock
 from retina_cli.ganglion.importing.formats import sheets
 
 SECONDS, UNSTATED = Clock("--spike-unit", "s", None), Clock("--spike-unit", None, None)
+
+
+@pytest.fixture(autouse=True, params=["in pieces", "at once"])
+def either_path(request, monkeypatch):
+    if request.param == "at once":
+        monkeypatch.setattr(sheet_rows, "LONG_BYTES", 0)
 
 
 def saved(text, name="a.csv"):
@@ -101,8 +107,8 @@ def test_frame_times_beside_frame_numbers(separator):
 
 @pytest.mark.parametrize("mark", ".,")
 @pytest.mark.parametrize("row", [1999, 2000, 2500])
-def test_a_long_file_is_read_in_pieces(mark, row, monkeypatch):
-    monkeypatch.setattr(spreadsheets, "FIELDS_AT_ONCE", 1)
+def test_a_long_file(mark, row, monkeypatch):
+    monkeypatch.setattr(sheet_rows, "FIELDS_AT_ONCE", 1)
     rows = [f"c{n // 1500};{n / 4}\n".replace(".", mark) for n in range(3000)]
 
     def with_row(text):

@@ -17,15 +17,10 @@ from retina_cli.core.reading.sheet_layout import (
     is_blank,
     plain,
 )
-from retina_cli.core.reading.spreadsheets import (
-    NO_NUMBER,
-    Sheet,
-    find_layout,
-    places_of,
-    read_columns,
-)
+from retina_cli.core.reading.sheet_rows import NO_NUMBER
+from retina_cli.core.reading.spreadsheets import Sheet, find_layout, places_of, read_columns
 from retina_cli.ganglion.importing.clock import Clock
-from retina_cli.ganglion.importing.trains import SpikeTrains
+from retina_cli.ganglion.importing.trains import SpikeTrains, numbered
 
 TEXT_FILES = (".txt", ".csv", ".tsv")
 UNIT_WORDS = {
@@ -162,12 +157,13 @@ def _read_timed(layout: Layout, names: dict[str, int], clock: Clock) -> tuple[Sh
 
 def _cells(sheet: Sheet, columns: list[str]) -> tuple[np.ndarray, pd.DataFrame]:
     """Each spike's cell, and for each cell the fewest columns that tell it from the others."""
-    owners, cells = np.zeros(len(sheet), np.int64), pd.DataFrame(index=[0])
+    owners, cells = np.zeros(len(sheet), np.uint8), pd.DataFrame(index=[0])
     for column in columns:
         names = sheet.names(column, gaps=column != columns[-1])
-        owners *= len(names.categories)
-        owners += names.codes
-        owners, pairs = pd.factorize(owners)
+        pair = names.codes
+        if len(cells) > 1:
+            pair = owners.astype(np.int64) * len(names.categories) + pair
+        owners, pairs = numbered(pair.__getitem__, len(pair))
         earlier, own = np.divmod(pairs, len(names.categories))
         cells = cells.iloc[earlier].assign(**{column: names.categories[own]})
     for column in reversed(columns[:-1]):
