@@ -176,6 +176,10 @@ def read_columns(
                 if column in numeric and cells.dtype.kind not in "iuf":
                     unparsed.setdefault(column, []).append(stripped(cells))
                     cells = pd.Series(np.nan, cells.index)
+                if column not in numeric and unwanted.any():
+                    names = cells.cat.categories
+                    unused = np.bincount(cells.cat.codes, minlength=len(names)) == 0
+                    cells = cells.cat.remove_categories(names[unused])
                 parts[column].append(cells.astype(float) if column in numeric else cells)
     joined = {column: _joined(parts.pop(column), column in numeric) for column in places}
     texts = {column: pd.concat(pieces) for column, pieces in unparsed.items()}
@@ -199,4 +203,5 @@ def _joined(parts: list[pd.Series], numeric: bool) -> pd.Series:
     if numeric:
         return pd.concat(parts)
     index = parts[0].index.append([part.index for part in parts[1:]])
-    return pd.Series(union_categoricals(parts), index)
+    filled = [part for part in parts if len(part)] or parts[:1]
+    return pd.Series(union_categoricals(filled), index)

@@ -36,6 +36,7 @@ def cells(source, clock=SECONDS):
         ",cluster_id,spike_time,amplitude\n0,2,0.25,7\n1,2,1.5,8\n2,10,3,9\nTotal,,4.75,24\n",
         "channel,unit,time\n5,2,0.25\n5,2,1.5\n2 Total,,2\n6,10,3\nGrand Total,,\n",
         "Electrode\tTimestamp\n2\t0.25\n2\t1.5\n10\t3\n",
+        "cell,trial,time\n2,1,0.25\n2,2,1.5\n10,2,3\n",
         "2,10\n0.25,3.0\n1.5,\n",
         ",2 (s),10 (s)\n,0.25,3\n,1.5,NaN\n",
     ],
@@ -66,7 +67,7 @@ def test_a_wide_sheet_with_row_numbers_and_units():
 
 
 def test_a_folder_holds_a_file_for_each_cell():
-    saved("time\n3\n1\n", "d/c10.csv")
+    saved("time,Amplitude (uV)\n3,-80\n1,-75\n", "d/c10.csv")
     saved("% exported\n  5.0e-01\n  2.5e+00\n", "d/c2.txt")
     saved("", "d/c3.txt")
     saved("0.5,1.5,4\n", "d/c4.TXT")
@@ -91,6 +92,7 @@ def test_a_folder_holds_a_file_for_each_cell():
         ("who,when\n1,0.5\n1,0.7\n2,0.9\n", "under who do not rise"),
         ("a,b\n0,1\n2,0\n0,0\n", "do not rise"),
         ("1,0.5\n2,0.7\n", "needs a header"),
+        ("cell,trial,time\n1,1,0.1\n1,1,0.9\n1,2,0.2\n", "trials overlap"),
         ("cell,time\n", "no spikes"),
     ],
 )
@@ -103,6 +105,10 @@ def test_doubtful_sheets_are_refused(text, cause):
 def test_frame_times_beside_frame_numbers(separator):
     text = "frame,time_s\n0,0\n1,0.5\n2,1.125\nTotal,1.625\n".replace(",", separator)
     assert sheets.read_times(saved(text), UNSTATED).tolist() == [0, 0.5, 1.125]
+
+
+def test_one_column_of_frame_times_may_have_any_name():
+    assert sheets.read_times(saved("TTL (ms)\n0\n500\n"), UNSTATED).tolist() == [0, 0.5]
 
 
 @pytest.mark.parametrize("mark", ".,")

@@ -1,6 +1,8 @@
 """Spikes and times in CSV and text files."""
 
 import re
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -36,11 +38,15 @@ TIME_WORDS = [
     for plural in ("", "s")
 ]
 # Each spelling of a time column's header, with the unit that it states.
-TIME_HEADERS: dict[str, str | None] = dict.fromkeys(TIME_WORDS) | {
-    f"{word}{link}{spelling}": unit
-    for word in TIME_WORDS
-    for link in ("_", "_in_")
-    for spelling, unit in UNIT_WORDS.items()
+TIME_HEADERS: dict[str, str | None] = {
+    **dict.fromkeys(TIME_WORDS),
+    **{word: UNIT_WORDS[word] for word in ("seconds", "milliseconds", "microseconds")},
+    **{
+        f"{word}{link}{spelling}": unit
+        for word in TIME_WORDS
+        for link in ("_", "_in_")
+        for spelling, unit in UNIT_WORDS.items()
+    },
 }
 
 
@@ -61,6 +67,9 @@ NAME_HEADERS = {
     "channel": _spellings("channel", "chan", "ch"),
     "cell": _spellings("cell", "unit", "cluster", "neuron", "spike_cluster", "sort_code"),
 }
+TRIAL_HEADERS = {"trial": _spellings("trial", "repeat", "sweep")}
+# Columns that cannot be what tells cells apart, so a file with no others holds one cell.
+ABOUT_A_SPIKE = re.compile(r"|index|n|spike(_id|_no|_number|_index)?|amp(litude)?s?(_.*)?")
 NO_HEADER = (
     "needs a header row with the columns cell, time. "
     "Or give each cell a column of rising times, under its name."
@@ -79,12 +88,15 @@ def read_times(source: ArraySource, clock: Clock) -> np.ndarray:
     path = Path(str(source))
     if (row := _single_row(path)) is not None:
         return clock.seconds(row, path)
-    if not (layout := _timed_layout(path)):
+    layout = _timed_layout(path)
+    if not layout and (wide := _wide_layout(path)) and len(wide.header) == 1:
+        layout = replace(wide, header=[f"time {_name_and_unit(wide.header[0])[1] or ''}"])
+    if not layout:
         raise RetinaError(f"{path} needs a header row with the column time, or only one column.")
     sheet, seconds = _read_timed(layout, {}, clock)
     if not sheet:
         raise RetinaError(f"{path} has no rows.")
-    return seconds
+    return seconds(slice(None))
 
 
 def _read_folder(folder: Path, clock: Clock) -> SpikeTrains:
@@ -118,15 +130,18 @@ def _read_file(path: Path, clock: Clock) -> SpikeTrains:
     if not (layout := _timed_layout(path)):
         return _read_wide(path, clock)
     names = places_of(layout, NAME_HEADERS)
-    if not names and sum(map(bool, layout.header)) > 1:
+    others = [name for name in map(plain, layout.header) if name not in TIME_HEADERS]
+    if not (names or all(ABOUT_A_SPIKE.fullmatch(name) for name in others)):
         raise RetinaError(
             f"{path} has the columns {listing(layout.header)}. Call the one that names each "
             "spike's cell 'cell', or, for a single cell, keep only the times."
         )
-    sheet, seconds = _read_timed(layout, names, clock)
+    sheet, seconds = _read_timed(layout, names | places_of(layout, TRIAL_HEADERS), clock)
+    if "trial" in sheet and sheet:
+        _check_one_clock(sheet, seconds(slice(None)))
     notes = _totals_note(sheet)
     if not (names and sheet):
-        return SpikeTrains({path.stem: np.sort(seconds)}, notes=notes)
+        return SpikeTrains({path.stem: np.sort(seconds(slice(None)))}, notes=notes)
     owners, cells = _cells(sheet, list(names))
     labels = ["-".join(parts) for parts in cells.itertuples(index=False)]
     if len(set(labels)) < len(labels):
@@ -137,7 +152,7 @@ def _read_file(path: Path, clock: Clock) -> SpikeTrains:
             f"In {path}, {unit} repeats on each {' and '.join(places)}, so there are "
             f"{len(labels)} cells, with names such as {labels[0]}."
         )
-    spikes = SpikeTrains.gathered(owners, labels, seconds.__getitem__)
+    spikes = SpikeTrains.gathered(owners, labels, seconds)
     spikes.notes = notes
     return spikes
 
@@ -146,13 +161,27 @@ def _timed_layout(path: Path) -> Layout | None:
     return find_layout(path, {"time": list(TIME_HEADERS)})
 
 
-def _read_timed(layout: Layout, names: dict[str, int], clock: Clock) -> tuple[Sheet, np.ndarray]:
+def _read_timed(
+    layout: Layout, names: dict[str, int], clock: Clock
+) -> tuple[Sheet, Callable[[slice], np.ndarray]]:
+    """The sheet, and a way to get the seconds of some rows without a copy of them all."""
     place = places_of(layout, {"time": list(TIME_HEADERS)})["time"]
     sheet = read_columns(layout, {**names, "time": place}, ["time"], skip_totals=True)
     if not sheet:
-        return sheet, np.empty(0)
-    stated = TIME_HEADERS[plain(layout.header[place])]
-    return sheet, clock.seconds(sheet.numbers("time"), layout.path, stated)
+        return sheet, lambda _: np.empty(0)
+    times, stated = sheet.numbers("time"), TIME_HEADERS[plain(layout.header[place])]
+    return sheet, lambda rows: clock.seconds(times[rows], layout.path, stated)
+
+
+def _check_one_clock(sheet: Sheet, seconds: np.ndarray) -> None:
+    """Times that start again in each trial would all land on the first."""
+    trials = pd.Series(seconds).groupby(sheet.names("trial", gaps=True), observed=True)
+    spans = trials.agg(["min", "max"]).drop("", errors="ignore").sort_values("min").to_numpy()
+    if (spans[1:, 0] < spans[:-1, 1]).any():
+        raise RetinaError(
+            f"{sheet.path}: the trials overlap in time, as if each had its own clock. Add each "
+            "trial's start to its times, or, if they do share a clock, remove the trial column."
+        )
 
 
 def _cells(sheet: Sheet, columns: list[str]) -> tuple[np.ndarray, pd.DataFrame]:
@@ -160,10 +189,11 @@ def _cells(sheet: Sheet, columns: list[str]) -> tuple[np.ndarray, pd.DataFrame]:
     owners, cells = np.zeros(len(sheet), np.uint8), pd.DataFrame(index=[0])
     for column in columns:
         names = sheet.names(column, gaps=column != columns[-1])
-        pair = names.codes
         if len(cells) > 1:
-            pair = owners.astype(np.int64) * len(names.categories) + pair
-        owners, pairs = numbered(pair.__getitem__, len(pair))
+            pair = owners.astype(np.int64) * len(names.categories) + names.codes
+            owners, pairs = numbered(pair.__getitem__, len(pair))
+        else:
+            owners, pairs = names.codes, list(range(len(names.categories)))
         earlier, own = np.divmod(pairs, len(names.categories))
         cells = cells.iloc[earlier].assign(**{column: names.categories[own]})
     for column in reversed(columns[:-1]):
@@ -177,9 +207,7 @@ def _cells(sheet: Sheet, columns: list[str]) -> tuple[np.ndarray, pd.DataFrame]:
 
 def _read_wide(path: Path, clock: Clock) -> SpikeTrains:
     """One column of times for each cell. The shorter ones end in blanks or NaN."""
-    with reading(path, "UTF-8 CSV"):
-        layout = find_header(path, first_lines(path), _names_columns_of_numbers)
-    if not layout:
+    if not (layout := _wide_layout(path)):
         raise RetinaError(f"{path} {NO_HEADER}")
     places = {name: place for place, name in enumerate(layout.header) if name}
     if len(places) < sum(map(bool, layout.header)):
@@ -208,6 +236,11 @@ def _read_wide(path: Path, clock: Clock) -> SpikeTrains:
     if len(spikes.times) > 1:
         spikes.notes.append(f"Read each column of {path} as the spike times of one cell.")
     return spikes
+
+
+def _wide_layout(path: Path) -> Layout | None:
+    with reading(path, "UTF-8 CSV"):
+        return find_header(path, first_lines(path), _names_columns_of_numbers)
 
 
 def _names_columns_of_numbers(layout: Layout) -> bool:
