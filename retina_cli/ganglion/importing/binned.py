@@ -150,7 +150,7 @@ def import_recording(
     }
     settings = BinnedSettings(
         **options.model_dump() | {"frame_rate": source.frame_rate, "units": source.units},
-        **describe_sources(**sources),
+        **describe_sources(frame_times, **sources),
         times=times,
     )
     inputs = files_among(*sources.values(), response_times, frame_times, test_frame_times)
