@@ -1,6 +1,7 @@
 """Each cell's spike times, and counting them in bins."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,6 +10,7 @@ from natsort import natsorted
 from retina_cli.core.reading.arrays import spans
 
 SPIKES_AT_ONCE = 2**17
+THREADS = 2
 # Below this many spikes, numpy has finished before numba has loaded.
 SPIKES_WORTH_COMPILING = 10_000_000
 # Seconds by which rounding may put a bin's edge outside the interval that it shares.
@@ -46,21 +48,25 @@ class SpikeTrains:
         """
         pieces = list(spans(len(owners), SPIKES_AT_ONCE))
         kept = np.array([name is not None for name in names], bool)
-        sizes = np.zeros(len(names), np.int64)
-        for piece in pieces:
-            sizes += np.bincount(owners[piece], minlength=len(names)) * kept
-        ends = np.cumsum(sizes)
-        times, filled = np.empty(sizes.sum()), ends - sizes
-        for piece in pieces:
+        sizes = np.zeros((len(pieces), len(names)), np.int64)
+        for number, piece in enumerate(pieces):
+            sizes[number] = np.bincount(owners[piece], minlength=len(names)) * kept
+        ends = np.cumsum(sizes.sum(0))
+        # Where each piece's spikes of each cell go, less where they are once the piece is sorted.
+        shifts = ends - sizes.sum(0) + sizes.cumsum(0) - sizes.cumsum(1)
+        times = np.empty(sizes.sum())
+
+        def place(piece: slice, counts: np.ndarray, shift: np.ndarray) -> None:
             cells, values = owners[piece].astype(np.min_scalar_type(len(names))), seconds(piece)
             if not kept.all():
                 wanted = kept[cells]
                 cells, values = cells[wanted], values[wanted]
-            counts = np.bincount(cells, minlength=len(names))
-            places = np.repeat(filled - (np.cumsum(counts) - counts), counts)
+            places = np.repeat(shift, counts)
             places += np.arange(len(cells))
             times[places] = values.take(np.argsort(cells, kind="stable"))
-            filled += counts
+
+        with ThreadPoolExecutor(THREADS) as pool:
+            list(pool.map(place, pieces, sizes, shifts))
         trains = zip(names, np.split(times, ends)[:-1], strict=True)
         found = {name: train for name, train in trains if name is not None}
         for train in found.values():
