@@ -22,6 +22,8 @@ CELL_AXES = {"first": 0, "middle": 1, "last": -1}
 AXIS_NAMES = {"n": "trials", "t": "time", "h": "rows", "w": "columns", "k": "colours", "c": "cells"}
 # Without --channel-axis, only an axis this short beside a whole frame may be colour.
 MOST_USUAL_CHANNELS = 4
+# Lengths may differ by a frame, except those so short that they could be near by chance.
+FEWEST_FRAMES_FOR_SLACK = 10
 
 
 @dataclass
@@ -198,7 +200,8 @@ def arrange(
         return [
             (frames, spikes)
             for frames, spikes in product(movies, response_readings(response, axis))
-            if abs(frames.size("t") * bins - spikes.size("t")) <= bins
+            if abs(frames.size("t") * bins - spikes.size("t"))
+            <= bins * (frames.size("t") >= FEWEST_FRAMES_FOR_SLACK)
             and (frames.size("n") == spikes.size("n") or (cells and frames.size("n") == 1))
             and cells in (None, spikes.size("c"))
         ]
