@@ -71,6 +71,7 @@ def test_my_recording(recording):
     Path("phy/params.py").write_text("sample_rate = 30000")
     Path("phy/cluster_group.tsv").write_text("cluster_id\tgroup\n0\tgood\n3\tgood\n")
     np.savetxt("onsets.csv", np.arange(2000) / 30)
+    np.savez("scan.npz", dff=counts - 0.5, times=(np.arange(2000) + 0.5) / 30)
     follow("my-recording.md", " --steps 3")
     assert np.load("rates.npy").shape == (1000, 4) and Path("report.html").exists()
 

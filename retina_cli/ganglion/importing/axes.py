@@ -134,6 +134,9 @@ def _time_is_plain(reading: Arranged) -> bool:
 
 def only_reading(readings: Sequence[Arranged]) -> Arranged:
     """Of the readings of a movie that fit, the first, unless colour makes another as likely."""
+    if any(each.size("k") > 1 for each in readings):
+        # An axis for a single colour is no rival to one that holds several.
+        readings = [each for each in readings if "k" not in each.order or each.size("k") > 1]
     first = readings[0]
     for other in readings[1:]:
         if other.meaning != first.meaning and max(other.size("k"), first.size("k")) > 1:
