@@ -1,0 +1,98 @@
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import refusal, retina
+
+from retina_cli import Recording, RetinaError, import_recording, import_spikes
+from retina_cli.ganglion.importing.onsets import match_onsets
+from retina_cli.ganglion.importing.summary import summarise
+
+RANDOM = np.random.default_rng(0)
+ONSETS = 20 + np.arange(600) / 30 + RANDOM.normal(0, 2e-4, 600)
+MOVIE = RANDOM.integers(0, 256, (3000, 6, 7), np.uint8)
+# Each cell answers one pixel two frames later.
+COUNTS = RANDOM.poisson(np.roll(MOVIE[:, 2, :5] / 128, 2, axis=0))
+SECONDS = {"spike_unit": "s", "frame_unit": "s"}
+
+
+def matched(times, frames=600):
+    return match_onsets(times, 1, frames, "onsets").times[0]
+
+
+def trains(offset=0.0):
+    return [(np.repeat(np.arange(3000), cell) + 0.5) / 30 + offset for cell in COUNTS.T]
+
+
+@given(st.integers(1, 597), st.floats(0.05, 0.95))
+def test_a_spurious_trigger_is_dropped(frame, share):
+    extra = ONSETS[frame] + share * (ONSETS[frame + 1] - ONSETS[frame])
+    np.testing.assert_array_equal(matched(np.insert(ONSETS, frame + 1, extra)), ONSETS)
+
+
+@given(st.sets(st.integers(1, 298), min_size=1, max_size=4))
+def test_missed_triggers_are_filled_in(halves):
+    given = np.delete(ONSETS, [2 * half for half in halves])
+    np.testing.assert_allclose(matched(given), ONSETS, atol=2e-3, rtol=0)
+
+
+def test_a_spurious_and_a_missed_trigger_do_not_cancel():
+    given = np.sort(np.append(np.delete(ONSETS, 400), ONSETS[100] + 0.015))
+    np.testing.assert_allclose(matched(given), ONSETS, atol=2e-3, rtol=0)
+
+
+def test_one_more_trigger_marks_the_end_or_the_start():
+    np.testing.assert_array_equal(matched(ONSETS, 599), ONSETS[:-1])
+    np.testing.assert_array_equal(matched(np.append(17.0, ONSETS)), ONSETS)
+
+
+def test_a_gap_that_explains_too_little_is_refused_with_its_frame():
+    with pytest.raises(RetinaError, match="596 times for 600 frames. After frame 299, at 29.9"):
+        matched(np.delete(ONSETS, 300)[:-3])
+
+
+def test_a_forgotten_offset_is_refused_with_the_seconds():
+    onsets = np.arange(3000) / 30
+    with pytest.raises(RetinaError, match=r"first 41.* add about -41.* to --clock-offset"):
+        import_spikes("r", MOVIE, trains(41), onsets, **SECONDS)
+    recording = Recording(
+        import_spikes("r", MOVIE, trains(41), onsets, clock_offset=-41, **SECONDS)
+    )
+    np.testing.assert_array_equal(recording.responses[:], COUNTS)
+    assert recording.facts.lag_s == pytest.approx(2 / 30)
+
+
+def test_the_end_that_was_not_recorded_is_unknown():
+    early = [train[train < 70] for train in trains()]
+    path = import_spikes("r", MOVIE, early, np.arange(3000) / 30, partial=True, **SECONDS)
+    responses = Recording(path).responses[:]
+    np.testing.assert_array_equal(responses[:2100], COUNTS[:2100])
+    assert np.isnan(responses[2100:]).all()
+
+
+@pytest.mark.parametrize("shift", [-200, -9, 45])
+def test_a_shift_is_given_and_its_advice_mends_it(shift):
+    shifted = np.roll(COUNTS, shift, axis=0)
+    line = summarise(Recording(import_recording("r", MOVIE, shifted, 30)))[-1]
+    assert line.startswith("MISALIGNED") and f"({shift + 2:+} frames)" in line
+    assert "--clock-offset" in refusal("train --model ln --data r")
+    offset = float(re.search(r"by about (\S+)\.$", line)[1])
+    mended = Recording(import_recording("mended", MOVIE, shifted, 30, clock_offset=offset))
+    np.testing.assert_array_equal(mended.responses[300:-300], COUNTS[300:-300])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_drifting_cells_that_ignore_the_movie_are_not_called_misaligned(seed):
+    random = np.random.default_rng(seed)
+    drift = random.normal(0, 0.02, (3000, 1, 1)).cumsum(axis=0)
+    counts = random.poisson(np.exp(random.normal(0, 0.02, (3000, 5)).cumsum(axis=0)))
+    path = import_recording("r", MOVIE / 255 + drift, counts, 30)
+    assert Recording(path).facts.lag_s is None
+
+
+def test_the_overview_is_drawn(tmp_path):
+    import_recording("r", MOVIE, COUNTS, 30)
+    retina("plot recording r -o overview.svg")
+    assert "the responses follow the movie after 67 ms" in (tmp_path / "overview.svg").read_text()
