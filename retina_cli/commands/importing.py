@@ -96,11 +96,8 @@ def run(
     Example:
       retina import --stimulus lab.mat:movie --response lab.mat:counts --frame-rate 30
     """
-    from retina_cli.core.reporting.progress import log
-    from retina_cli.ganglion.data.recordings import Recording
     from retina_cli.ganglion.importing.binned import import_recording
     from retina_cli.ganglion.importing.spikes import import_spikes
-    from retina_cli.ganglion.importing.summary import summarise
 
     of_both = given(
         frame_rate=frame_rate,
@@ -139,6 +136,4 @@ def run(
             f"{flag(min(unused))} does not go with --{'spikes' if spikes else 'response'}."
         )
     importer = import_recording if spikes is None else import_spikes
-    path = importer(output, stimulus, **of_both, **of_responses, **of_spikes)
-    log("\n".join(summarise(Recording(path))))
-    print(path)
+    print(importer(output, stimulus, **of_both, **of_responses, **of_spikes))

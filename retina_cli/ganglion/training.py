@@ -13,7 +13,7 @@ from retina_cli.core.errors import RetinaError, UsageError
 from retina_cli.core.resources import require_memory
 from retina_cli.core.training.loop import Job
 from retina_cli.core.training.plans import Plan, Recipe, Training, require_room
-from retina_cli.ganglion.data.alignment import USUAL_LATENCY, latest_lag
+from retina_cli.ganglion.data.faults import check_usable
 from retina_cli.ganglion.data.fingerprints import fingerprint
 from retina_cli.ganglion.data.recordings import DEFAULT_PATH, Recording
 from retina_cli.ganglion.data.splits import Ranges
@@ -45,7 +45,7 @@ def plan(recipe: Recipe, *, data: Path | None, start_from: Path | None) -> Plan:
     else:
         options = recipe.options(kind.Options, kind.paper)
     recording = Recording(data or DEFAULT_PATH)
-    _check_trainable(recording, options)
+    check_usable(recording, options.history / recording.bin_rate)
     if recording.bins_per_frame > 1 and not (parent or "history" in recipe.changes):
         # The default is a length of time, which finer bins must not shorten.
         history = min(options.history * recording.bins_per_frame, MAX_HISTORY)
@@ -123,23 +123,6 @@ def _parent(model: str, path: Path | None) -> CellRun | None:
     if parent and parent.model != model:
         raise RetinaError(f"--from needs a {model} run, and {parent.path} is {parent.model}.")
     return parent
-
-
-def _check_trainable(recording: Recording, options: CellOptions) -> None:
-    if len(shape := recording.frames.shape) == 4:
-        raise RetinaError(
-            f"{recording.path} has {shape[3]} colour channels, and the models take grey movies. "
-            "Import one of them with --channel."
-        )
-    lag, reach = recording.facts.lag_s, options.history / recording.frame_rate
-    if lag is not None and not 0 <= lag <= max(
-        reach, latest_lag(recording.units, recording.frame_rate)
-    ):
-        raise RetinaError(
-            f"In {recording.path} the responses follow the movie only at a lag of {lag:.3g} s. "
-            f"Import it again with --clock-offset changed by {USUAL_LATENCY - lag:+.3g}, or with "
-            "--trust-clocks."
-        )
 
 
 def _with_quick_length(

@@ -39,6 +39,26 @@ def check_links(group: h5py.Group, containing: str = "") -> None:
         member_of(group, name)
 
 
+def linked_files(path: Path) -> list[Path]:
+    """The files from which external links and virtual datasets take their values."""
+    targets: set[str] = set()
+    with h5py.File(path) as file:
+        names: list[str] = []
+        file.visit_links(names.append)
+        for name in (name for name in names if not name.startswith("#refs#")):
+            if isinstance(link := file.get(name, getlink=True), h5py.ExternalLink):
+                targets.add(link.filename)
+            elif isinstance(link, h5py.HardLink) and getattr(file[name], "is_virtual", False):
+                targets |= {source.file_name for source in file[name].virtual_sources()}
+    return [place for name in sorted(targets - {"."}) for place in _places(path.parent, name)[:1]]
+
+
+def _places(folder: Path, name: str) -> list[Path]:
+    """Where HDF5 finds a file that one in `folder` names."""
+    tried = (folder / name, folder / Path(name).name, Path(name))
+    return [place for place in tried if place.exists()]
+
+
 def _member(path: Path, group: h5py.Group, name: str) -> Node:
     return _node(path, member_of(group, name))
 
@@ -77,8 +97,7 @@ def _check_sources(path: Path, dataset: h5py.Dataset) -> None:
     """HDF5 reads the missing parts of a virtual dataset as zeros, and says nothing."""
     folder = Path(dataset.file.filename).parent
     for name in {source.file_name for source in dataset.virtual_sources()}:
-        places = (Path(name), folder / name, folder / Path(name).name)
-        if "%" not in name and not any(place.exists() for place in places):
+        if "%" not in name and not _places(folder, name):
             raise RetinaError(
                 f"{path}:{dataset.name[1:]} takes its values from {name}, which cannot be found. "
                 "Copy that file too."

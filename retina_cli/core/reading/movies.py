@@ -8,7 +8,7 @@ import numpy as np
 from retina_cli.core.errors import RetinaError
 from retina_cli.core.reading.arrays import LazyArray, spans
 from retina_cli.core.reading.folders import list_sources
-from retina_cli.core.reading.picture_kinds import READABLE, UNREADABLE
+from retina_cli.core.reading.picture_kinds import READABLE, TIFFS, UNREADABLE
 from retina_cli.core.reading.pictures import PIXELS_PER_BLOCK, read_frames
 from retina_cli.core.reading.samples import Picture, narrowest
 from retina_cli.core.storage.cache import temporary_file
@@ -49,6 +49,8 @@ def open_picture_movie(path: Path) -> LazyArray:
                 extremes += [values.min(), values.max()]
         data = np.memmap(copy, values.dtype, "r", shape=(len(seconds), *values.shape))
     movie = LazyArray(str(path), data, order="thwk" if colour else "thw")
+    if path.suffix.lower() in TIFFS and not path.is_dir():
+        _unfold_pages(movie, path)
     if values.dtype.kind != "f":
         movie.levels = narrowest(picture.ranges, [np.array(extremes)])
     elif len(picture.ranges) > 1:  # A float's type alone says nothing of its range.
@@ -56,6 +58,17 @@ def open_picture_movie(path: Path) -> LazyArray:
     if None not in seconds:
         movie.frame_times = np.cumsum(np.array([0, *seconds[:-1]], float))
     return movie
+
+
+def _unfold_pages(movie: LazyArray, path: Path) -> None:
+    """The pages of a hyperstack run over channels or trials as well as time."""
+    from retina_cli.core.reading.tiff import page_axes
+
+    axes, lengths = page_axes(path)
+    if len(lengths) > 1 and np.prod(lengths) == len(movie):
+        movie.data = movie.data.reshape(*lengths, *movie.shape[1:])
+        two_grey_axes = movie.ndim == 4 and "C" in axes
+        movie.order = ("kthw" if axes[0] == "C" else "tkhw") if two_grey_axes else None
 
 
 def _matching_frames(path: Path) -> Iterator[Picture]:

@@ -50,8 +50,7 @@ class Sheet:
     def names(self, column: str, gaps: bool = False) -> pd.Categorical:
         """The text of a column, each distinct value stored once. `gaps` allows empty ones."""
         written = self.cells[column].array
-        # A spreadsheet may write the name 12 as 12.0.
-        tidy = [re.sub(r"^(\d+)[.,]0+$", r"\1", name.strip()) for name in written.categories]
+        tidy = [_tidy_name(name.strip()) for name in written.categories]
         codes, names = pd.factorize(pd.Index(tidy, dtype=str))
         if len(names) == len(tidy):
             found = written.rename_categories(names)
@@ -205,3 +204,10 @@ def _joined(parts: list[pd.Series], numeric: bool) -> pd.Series:
     index = parts[0].index.append([part.index for part in parts[1:]])
     filled = [part for part in parts if len(part)] or parts[:1]
     return pd.Series(union_categoricals(filled), index)
+
+
+def _tidy_name(name: str) -> str:
+    """A spreadsheet may write the name 12 as 12.0, and numpy as 1.200000e+01."""
+    if re.fullmatch(r"\d\.\d+[eE]\+\d\d", name) and float(name).is_integer():
+        return str(int(float(name)))
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", name)

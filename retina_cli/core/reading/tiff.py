@@ -37,6 +37,14 @@ def read_tiff(path: Path) -> Iterator[Picture]:
                 yield _picture(samples, page, path)
 
 
+def page_axes(path: Path) -> tuple[str, tuple[int, ...]]:
+    """tifffile's letters for what the pages run over, such as "TC", and the lengths."""
+    with reading(path, "a TIFF file"), tifffile.TiffFile(path) as file:
+        series = file.series[0]
+        outer = [at for at, axis in enumerate(series.axes) if axis not in "YXS"]
+        return "".join(series.axes[at] for at in outer), tuple(series.shape[at] for at in outer)
+
+
 @contextmanager
 def _errors_raised(path: Path) -> Iterator[None]:
     """tifffile only logs that a stack is cut off, and gives the pages that it found."""

@@ -18,6 +18,11 @@ ALONE = 1.5
 # How long after a frame spikes and calcium answer it at the latest, and a usual latency.
 LATEST_SECONDS = {"counts": 0.5, "rates": 0.5, "trace": 1.5}
 USUAL_LATENCY = 0.07
+# A filter keeps values past this many standard deviations, and a slip must match this many times
+# better than none.
+BEYOND_CHANCE, BETTER = 3.5, 2.0
+# Seconds by which cells may truly speed up or slow down, as between stimuli of other contrast.
+ADAPTATION = 0.03
 
 
 @dataclass
@@ -52,27 +57,97 @@ def measure_alignment(
     """None for a recording too short to tell."""
     from scipy import fft
 
-    pixels, bins = int(np.prod(frames.shape[1:])), len(responses) // len(frames)
-    count = min(len(frames), MOST_FRAMES, max(FEWEST_FRAMES, MOST_PIXELS // pixels))
-    if count < FEWEST_FRAMES:
+    if not (count := _sample_length(frames, len(frames))):
         return None
-    count = fft.prev_fast_len(count, real=True)
-    blocks = spans(count, max(1, (1 << 22) // pixels))
-    patches = np.concatenate([_pooled(frames[rows]) for rows in blocks])
-    some = np.linspace(0, responses.shape[1] - 1, min(responses.shape[1], 256)).astype(int)
-    parts = [responses[rows][:, some] for rows in spans(count * bins, 1024)]
-    cells = np.ma.masked_invalid(np.concatenate(parts)).reshape(count, bins, -1).mean(axis=1)
-    active = np.argsort(-(cells != 0).sum(axis=0).filled(0), kind="stable")[:MOST_CELLS]
-    cells = (cells - cells.mean(axis=0)).filled(0)[:, active].astype(np.float32)
-    movie, total = _whitened_spectra(patches).conj(), np.zeros(count)
-    for cell in _whitened_spectra(cells):
+    movie, cells = _spectra(frames, responses, 0, count, _active_cells(frames, responses, count))
+    movie, total = movie.conj(), np.zeros(count)
+    for cell in cells:
         squares = np.square(fft.irfft(movie * cell, count))
         total += (squares / np.maximum(squares.mean(axis=1, keepdims=True), 1e-30)).max(axis=0)
-    strength = fft.fftshift(np.sqrt(total))
-    deviations = strength - np.median(strength)
-    spread = max(1.4826 * np.median(np.abs(deviations)), 0.1)
     lags = (np.arange(count) - count // 2) / frame_rate
-    return Alignment(lags, deviations / spread, latest_lag(units, frame_rate))
+    return Alignment(lags, _standing_out(np.sqrt(total)), latest_lag(units, frame_rate))
+
+
+def measure_slips(
+    frames: Rows, responses: Rows, clip: int, frame_rate: float, units: str
+) -> dict[str, float]:
+    """Seconds by which the "end" and the "test" clip, which starts at frame `clip`, have slipped.
+
+    Filters from the start predict those parts. A part has slipped if its responses match that
+    prediction clearly, and far better at a shift than at none.
+    """
+    from scipy import fft
+
+    if not (count := _sample_length(frames, min(clip // 3, MOST_FRAMES // 2))):
+        return {}
+    active, slips = _active_cells(frames, responses, count), {}
+    movie, cells = _spectra(frames, responses, 0, count, active)
+    reach = min(round(latest_lag(units, frame_rate) * frame_rate) + 1, FEWEST_FRAMES // 2)
+    filters = np.stack([_clear_part(fft.irfft(movie.conj() * c, count), reach) for c in cells])
+    parts = {
+        "end": (clip - count, count),
+        "test": (clip, _sample_length(frames, min(len(frames) - clip, count))),
+    }
+    for part, (start, length) in parts.items():
+        if not (length and filters.any()):
+            continue
+        movie, cells = _spectra(frames, responses, start, length, active)
+        predicted = np.stack([(fft.rfft(each, length) * movie).sum(axis=0) for each in filters])
+        match = _standing_out(fft.irfft((predicted.conj() * cells).sum(axis=0), length))
+        slip = float(match.argmax() - length // 2) / frame_rate
+        if match.max() > max(CLEAR, BETTER * match[length // 2]) and abs(slip) > ADAPTATION:
+            slips[part] = slip
+    return slips
+
+
+def _sample_length(frames: Rows, available: int) -> int:
+    """Zero if there are too few."""
+    from scipy import fft
+
+    affordable = max(FEWEST_FRAMES, MOST_PIXELS // int(np.prod(frames.shape[1:])))
+    count = min(available, MOST_FRAMES, affordable)
+    return fft.prev_fast_len(count, real=True) if count >= FEWEST_FRAMES else 0
+
+
+def _by_frame(
+    frames: Rows, responses: Rows, start: int, count: int, cells: np.ndarray
+) -> np.ma.MaskedArray:
+    bins = len(responses) // len(frames)
+    stretch = responses.part(start * bins, (start + count) * bins)
+    parts = [stretch[rows][:, cells] for rows in spans(count * bins, 1024)]
+    return np.ma.masked_invalid(np.concatenate(parts)).reshape(count, bins, -1).mean(axis=1)
+
+
+def _active_cells(frames: Rows, responses: Rows, count: int) -> np.ndarray:
+    some = np.linspace(0, responses.shape[1] - 1, min(responses.shape[1], 256)).astype(int)
+    activity = (_by_frame(frames, responses, 0, count, some) != 0).sum(axis=0).filled(0)
+    return some[np.argsort(-activity, kind="stable")[:MOST_CELLS]]
+
+
+def _spectra(
+    frames: Rows, responses: Rows, start: int, count: int, cells: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Those of a stretch's patches, and of its cells."""
+    stretch, pixels = frames.part(start, start + count), int(np.prod(frames.shape[1:]))
+    blocks = spans(count, max(1, (1 << 22) // pixels))
+    patches = np.concatenate([_pooled(stretch[rows]) for rows in blocks])
+    values = _by_frame(frames, responses, start, count, cells)
+    centred = (values - values.mean(axis=0)).filled(0).astype(np.float32)
+    return _whitened_spectra(patches), _whitened_spectra(centred)
+
+
+def _clear_part(correlations: np.ndarray, reach: int) -> np.ndarray:
+    """(patches, lags within reach), with zeros where chance could explain a value."""
+    noise = np.maximum(correlations.std(axis=1, keepdims=True), 1e-30)
+    scores = correlations[:, :reach] / noise
+    return np.where(np.abs(scores) > BEYOND_CHANCE, scores, 0)
+
+
+def _standing_out(by_lag: np.ndarray) -> np.ndarray:
+    """In robust standard deviations, with lag zero in the middle."""
+    deviations = np.fft.fftshift(by_lag) - np.median(by_lag)
+    spread = max(1.4826 * np.median(np.abs(deviations)), 0.1)
+    return deviations / spread
 
 
 def _pooled(frames: np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ class Levels(NamedTuple):
 
 
 UNIT, CONTRAST = Levels(0.0, 1.0), Levels(-1.0, 1.0)
-EIGHT_BITS, SIXTEEN_BITS = Levels(0.0, 255.0), Levels(0.0, 65535.0)
+EIGHT_BITS, TWELVE_BITS, SIXTEEN_BITS = (Levels(0.0, 2.0**bits - 1) for bits in (8, 12, 16))
 SAY_SO = "Say what black and white are: --black and --white, or black= and white= in Python."
 
 
@@ -49,7 +49,7 @@ def usual_levels(dtype: np.dtype, low: float, high: float) -> Levels:
     if high <= 1:
         return UNIT
     if dtype == np.uint16:
-        return SIXTEEN_BITS
+        return next(each for each in (EIGHT_BITS, TWELVE_BITS, SIXTEEN_BITS) if high <= each.white)
     if dtype == np.uint8 or 127 < high <= 255 or (dtype.kind in "iu" and high <= 255):
         return EIGHT_BITS
     return Levels(0.0, high)
@@ -71,30 +71,34 @@ def levels_for_model(pixels: Extent, trained: Levels, trained_type: str) -> Leve
     Where those leave two readings, the pixels are refused.
     """
     dtype, low, high, mean = pixels
-    trained_on_floats = np.dtype(trained_type).kind == "f"
-    looks_like_unit = low >= 0 and 0 < high <= 1
+    usual, trained_on_floats = usual_levels(dtype, low, high), np.dtype(trained_type).kind == "f"
+    # Pixels that use a sliver of the model's range may be dark, or on a narrower scale.
+    sliver = trained.white > 2 and (
+        0 < max(-low, high) <= 1 or (low < 0 <= trained.black and high < 0.1 * trained.white)
+    )
     if dtype.kind == "b":
         return UNIT
     if dtype.kind == "f":
-        if not trained_on_floats and low >= 0 and high <= 1:
-            return UNIT  # Floats lie in [0, 1], as everywhere in retina.
-        too_dark = looks_like_unit and trained.white > 2
-        never_dark = looks_like_unit and trained.black < 0 and (mean or 0) > 0.25
-        if trained.holds(low, high) and not (too_dark or never_dark):
+        if not trained_on_floats and usual in (UNIT, CONTRAST):
+            return usual
+        never_dark = usual == UNIT and trained.black < 0 and (mean or 0) > 0.25
+        if trained.holds(low, high) and not (sliver or never_dark):
             return trained
-        if trained.white <= 1 and usual_levels(dtype, low, high) == EIGHT_BITS:
-            return EIGHT_BITS
-    elif dtype.name == trained_type and trained.holds(low, high):
-        if not (looks_like_unit and trained.white > 2 and mean is not None):
+        if trained.white <= 1 and usual == EIGHT_BITS:
+            return usual
+    elif dtype.name == trained_type and (trained.white > 1 or trained.holds(low, high)):
+        if trained.holds(low, high) and not (sliver and mean is not None):
             return trained
     elif low < 0:
-        if trained.black < 0 and trained.holds(low, high):
+        if trained.black < 0 and trained.holds(low, high) and not sliver:
             return trained
-    elif not looks_like_unit:
-        if (usual := usual_levels(dtype, low, max(high, 2))) in (EIGHT_BITS, SIXTEEN_BITS):
+    elif usual == UNIT:
+        if high == 0:
+            return EIGHT_BITS  # Black, on any scale.
+        if trained.white <= 1:
             return usual
-    elif trained.white <= 1:
-        return UNIT
+    elif usual in (EIGHT_BITS, SIXTEEN_BITS):
+        return usual
     raise RetinaError(
         f"These {dtype.name} pixels run from {low:g} to {high:g}, and the model learned from "
         f"{trained_type} pixels of {trained}. {SAY_SO}"

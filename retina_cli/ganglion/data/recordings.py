@@ -12,7 +12,7 @@ from retina_cli.core.settings import Positive, Settings
 from retina_cli.core.storage.files import digest, locked
 from retina_cli.core.storage.manifests import ZARR_MANIFEST, Kind, as_path
 from retina_cli.ganglion.data import splits
-from retina_cli.ganglion.data.levels import Levels, usual_levels
+from retina_cli.ganglion.data.levels import Extent, Levels, usual_levels
 from retina_cli.ganglion.data.rows import Rows
 from retina_cli.ganglion.data.splits import Ranges
 
@@ -42,11 +42,15 @@ class RecordingFacts(Settings):
     bins_per_frame: int = Field(1, ge=1)
     levels: Levels | None = None
     """Black and white. Format 1 did not store them."""
+    levels_declared: bool = False
+    """Whether the user or the file gave them, and not just the values of the pixels."""
     source_type: str | None = None
     """The type of the pixels that were imported."""
     pixel_um: Positive | None = None
     lag_s: float | None = None
     """By how much the responses follow the movie, where the import could tell."""
+    slips_s: dict[str, float] = Field(default_factory=dict)
+    """By how much later than at the start they do so, in the parts where that clearly differs."""
     notes: list[str] = Field(default_factory=list)
     """What the import made of its sources."""
 
@@ -136,7 +140,11 @@ class Recording:
     @cached_property
     def levels(self) -> Levels:
         """The values of black and white."""
-        return self.facts.levels or levels_of(self.frames, self.frames.dtype)
+        return self.facts.levels or usual_levels(*self.extent[:3])
+
+    @cached_property
+    def extent(self) -> Extent:
+        return sampled_extent(self.frames, np.dtype(self.facts.source_type or self.frames.dtype))
 
     @property
     def split_identity(self) -> str:
@@ -167,14 +175,14 @@ class Recording:
         return [self.frames.part(*trial) for trial in splits.trials_between(borders)]
 
 
-def levels_of(frames: Rows, source_type: np.dtype) -> Levels:
-    """The usual levels for an even sample of the frames."""
+def sampled_extent(frames: Rows, source_type: np.dtype) -> Extent:
+    """From an even sample of the frames."""
     count = max(16, PIXELS_FOR_LEVELS // int(np.prod(frames.shape[1:])))
     run = min(len(frames), -(-count // 256))
     sample = frames.gather(
         np.unique(np.linspace(0, len(frames) - run, count // run).astype(int)), run
     )
-    return usual_levels(source_type, float(sample.min()), float(sample.max()))
+    return Extent(source_type, float(sample.min()), float(sample.max()), float(sample.mean()))
 
 
 def split_recording(

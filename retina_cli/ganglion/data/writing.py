@@ -14,10 +14,10 @@ from retina_cli.core.resources import require_disk
 from retina_cli.core.settings import Settings
 from retina_cli.core.storage.stores import StoreDraft, write_store
 from retina_cli.ganglion.data import splits
-from retina_cli.ganglion.data.alignment import measure_alignment
-from retina_cli.ganglion.data.levels import Levels
+from retina_cli.ganglion.data.alignment import measure_alignment, measure_slips
+from retina_cli.ganglion.data.levels import Levels, usual_levels
 from retina_cli.ganglion.data.missing import known_mean
-from retina_cli.ganglion.data.recordings import RECORDING, RecordingFacts, Units, levels_of
+from retina_cli.ganglion.data.recordings import RECORDING, RecordingFacts, Units, sampled_extent
 from retina_cli.ganglion.data.rows import Rows, chunk_name
 
 MAX_FRAME_SIDE = 1024
@@ -117,9 +117,11 @@ def _fill(draft: StoreDraft, source: RecordingSource) -> RecordingFacts:
     )
     readers = [trial.frames for trial in trials]
     frames = _write_rows(draft, "frames", whole, readers, borders, frame.astype(pixel))
-    alignment = None
+    alignment, slips = None, {}
     if source.check_alignment:
         alignment = measure_alignment(frames, responses, source.frame_rate, source.units)
+        clip = borders[len(source.training)]
+        slips = measure_slips(frames, responses, clip, source.frame_rate, source.units)
     small = {"borders": np.array(borders), "repeats": source.repeats, **source.truth}
     for name, array in small.items():
         if array is not None:
@@ -142,18 +144,20 @@ def _fill(draft: StoreDraft, source: RecordingSource) -> RecordingFacts:
         splits={"train": training, "val": validation, "test": test},
         bins_per_frame=source.bins_per_frame,
         levels=source.levels or _settled_levels(frames, frame.dtype, borders[len(source.training)]),
+        levels_declared=source.levels is not None,
         source_type=frame.dtype.name,
         pixel_um=source.pixel_um,
         lag_s=alignment.best_lag() if alignment else None,
+        slips_s=slips,
         notes=source.notes,
     )
 
 
 def _settled_levels(frames: Rows, source_type: np.dtype, training: int) -> Levels:
     """Those of the first `training` frames, with which the test clip after them must agree."""
-    levels = levels_of(frames.part(0, training), source_type)
+    levels = usual_levels(*sampled_extent(frames.part(0, training), source_type)[:3])
     if training < len(frames):
-        of_clip = levels_of(frames.part(training, len(frames)), source_type)
+        of_clip = usual_levels(*sampled_extent(frames.part(training, len(frames)), source_type)[:3])
         if max(of_clip.white / levels.white, levels.white / of_clip.white) > OTHER_SCALE:
             raise RetinaError(
                 f"The movie's pixels run from {levels}, and the test clip's from {of_clip}. Put "

@@ -17,7 +17,7 @@ COLOUR_ORDERS = {
     "first": ("kt", "ktw", "kthw", "tkhw", "nkthw", "ntkhw", "knthw"),
     "none": (),
 }
-RESPONSE_ORDERS = ("t", "tc", "ct", "nt", "ntc", "nct", "cnt", "ctn")
+RESPONSE_ORDERS = ("t", "tc", "ct", "nt", "ntc", "nct", "cnt", "ctn", "tcn")
 CELL_AXES = {"first": 0, "middle": 1, "last": -1}
 AXIS_NAMES = {"n": "trials", "t": "time", "h": "rows", "w": "columns", "k": "colours", "c": "cells"}
 # Without --channel-axis, only an axis this short beside a whole frame may be colour.
@@ -169,6 +169,12 @@ def arrange_for_model(movie: LazyArray, frame: tuple[int, int], channel: int | N
             readings = movie_readings(movie, channel_axis, channel, strict=False)
         except RetinaError:
             continue
+        # Colours could pass for trials, or for the frames of very short ones.
+        if coloured := [each for each in readings if each.frame_shape[:-1] == frame]:
+            raise RetinaError(
+                f"{movie.name} looks like {coloured[0].describe()}, and the model takes grey "
+                "movies. Take one --channel or, if those are trials, predict each by itself."
+            )
         for reading in readings:
             if reading.frame_shape == frame:
                 return reading
@@ -192,12 +198,14 @@ def arrange(
     response: LazyArray,
     cell_axis: str | None,
     bins_per_frame: int,
-    cells: int | None = None,
+    training: Arranged | None = None,
 ) -> tuple[Arranged, Arranged]:
     """The one reading in which a movie and its responses agree, to a single frame of time.
 
-    `cells` is given for a test clip, whose responses may have repeats that its movie lacks.
+    The `training` responses are given for a test clip, whose own may have repeats that its movie
+    lacks.
     """
+    cells = training.size("c") if training else None
 
     def fitting(axis: str | None, bins: int) -> list[tuple[Arranged, Arranged]]:
         return [
@@ -230,6 +238,9 @@ def arrange(
     pairs = [pair for pair in pairs if pair[0].size("t") == longest]
     frames = only_reading([frames for frames, _ in pairs])
     readings = [spikes for each, spikes in pairs if each is frames]
+    if training:
+        alike = [each for each in readings if each.order.strip("n") == training.order.strip("n")]
+        readings = alike or readings
     if len({spikes.meaning for spikes in readings}) > 1:
         raise RetinaError(
             f"{shapes}, so the axis order is ambiguous. Pass --cell-axis first, middle or last."

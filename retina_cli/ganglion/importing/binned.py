@@ -6,7 +6,13 @@ import numpy as np
 from pydantic import Field
 
 from retina_cli.core.errors import RetinaError, UsageError, flag, system_failures
-from retina_cli.core.reading.arrays import ArraySource, LazyArray, files_among, open_array
+from retina_cli.core.reading.arrays import (
+    ArraySource,
+    LazyArray,
+    files_among,
+    open_array,
+    split_key,
+)
 from retina_cli.core.settings import Positive
 from retina_cli.ganglion.data.recordings import Units
 from retina_cli.ganglion.data.writing import RecordingSource, Trial, write_recording
@@ -21,9 +27,10 @@ from retina_cli.ganglion.importing.clock import Clock
 from retina_cli.ganglion.importing.formats import format_of, suite2p
 from retina_cli.ganglion.importing.movies import declared_frame_rate, open_movie
 from retina_cli.ganglion.importing.options import MovieSettings
-from retina_cli.ganglion.importing.responses import Binned, factor_for_test
+from retina_cli.ganglion.importing.responses import Binned, check_no_clock_column, factor_for_test
 from retina_cli.ganglion.importing.signals import TraceSignal
 from retina_cli.ganglion.importing.sources import describe_sources, digest_of_times
+from retina_cli.ganglion.importing.summary import announced
 from retina_cli.ganglion.importing.timed import Presentation, bin_by_frames
 
 MAX_FRAME_RATE = 1_000_000
@@ -154,7 +161,7 @@ def import_recording(
         times=times,
     )
     inputs = files_among(*sources.values(), response_times, frame_times, test_frame_times)
-    return write_recording(output, settings, lambda: source, force, inputs)
+    return announced(write_recording(output, settings, lambda: source, force, inputs))
 
 
 def _refuse(given: dict[str, object], *names: str, because: str) -> None:
@@ -176,11 +183,18 @@ def _open_responses(
         )
     if options.all_units:
         raise UsageError("--all-units is for a Phy or Suite2p folder.")
-    return open_responses(response, "The response"), [], []
+    return open_responses(response, "response"), [], []
 
 
 def open_responses(source: ArraySource, name: str) -> LazyArray:
-    array = open_array(source, name)
+    if isinstance(source, np.ma.MaskedArray):
+        source = source.astype(np.float64).filled(np.nan)
+    if isinstance(source, str | Path) and split_key(source)[0].suffix.lower() == ".nwb":
+        from retina_cli.ganglion.importing.formats.nwb import open_series
+
+        array = open_series(source)
+    else:
+        array = open_array(source, name)
     array.missing_allowed = True
     return array
 
@@ -204,6 +218,7 @@ def read_binned(
     rate, cells = frame_rate * bins, arranged.size("c")
     source = options.source(movie, [], cells, frame_rate, "counts")
     training, shift = Binned.read(arranged, rate), round(options.clock_offset * rate)
+    check_no_clock_column(arranged)
     training.check_sign(units := options.units or training.usual_units())
     padding = training.padding(units, rate, of_repeats=False)
     source.units, source.training = units, training.trials(movie, padding, bins, 1, shift)
@@ -213,9 +228,11 @@ def read_binned(
     if not source.training:
         raise RetinaError(f"{response.name} covers no whole frame.")
     if test_stimulus is not None and test_response is not None:
-        clip = arrange_clip(open_movie(test_stimulus), movie, options.channel_axis)
-        answers = open_responses(test_response, "The test response")
-        test = Binned.read(arrange([clip], answers, options.cell_axis, bins, cells)[1], rate)
+        clip = arrange_clip(
+            open_movie(test_stimulus, name="test_stimulus"), movie, options.channel_axis
+        )
+        answers = open_responses(test_response, "test_response")
+        test = Binned.read(arrange([clip], answers, options.cell_axis, bins, arranged)[1], rate)
         _add_test(
             source,
             clip,

@@ -11,7 +11,9 @@ from retina_cli.ganglion.importing.axes import Arranged
 PIXELS_AT_ONCE = 1 << 22
 
 
-def open_movie(source: ArraySource, frame_times: ArraySource | None = None) -> LazyArray:
+def open_movie(
+    source: ArraySource, frame_times: ArraySource | None = None, name: str = "The movie"
+) -> LazyArray:
     """`frame_times` matters where it names a series that shows the frames in its own order."""
     if isinstance(source, str | Path):
         from retina_cli.core.reading.movies import is_picture_source, open_picture_movie
@@ -22,7 +24,7 @@ def open_movie(source: ArraySource, frame_times: ArraySource | None = None) -> L
             return nwb.open_movie(source, frame_times)
         if is_picture_source(Path(source)):
             return open_picture_movie(Path(source))
-    return open_array(source, "The movie")
+    return open_array(source, name)
 
 
 def declared_frame_rate(movie: LazyArray) -> float | None:

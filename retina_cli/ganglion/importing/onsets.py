@@ -133,6 +133,8 @@ def _likely_cause(times: np.ndarray, needed: int, period: float) -> str:
             f"After frame {frame:,}, at {times[frame]:.6g} s, comes a gap of {gaps[frame]:.3g} s "
             f"where {period:.3g} s is usual. Give one time for each frame shown."
         )
+    if len(times) > needed and not len(times) % needed:
+        return "If the movie was shown several times, give the times as (trials, T)."
     if len(times) < needed:
         return "Give one time for each frame or, if the recording ended early, pass --partial."
     return "Give one time for each frame shown."

@@ -110,6 +110,17 @@ class Binned:
         return trials
 
 
+def check_no_clock_column(responses: Arranged) -> None:
+    """Times or row numbers saved beside the responses would pass for one more cell."""
+    steps = np.diff(responses.responses(0, slice(0, 200)).astype(np.float64), axis=0)
+    clocks = np.flatnonzero((steps > 0).all(axis=0))
+    if len(steps) >= 30 and len(clocks) == 1 < responses.size("c"):
+        raise RetinaError(
+            f"Cell {clocks[0]} of {responses.array.name} rises at every step, like a column of "
+            "times. Remove it."
+        )
+
+
 def _can_read(movie: Arranged, trial: int, frame: int) -> bool:
     try:
         movie.frames(trial, slice(frame, frame + 1))

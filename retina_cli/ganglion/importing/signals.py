@@ -1,19 +1,21 @@
 """Responses on their own clock, spikes or traces, and whether they cover the movie."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
 from retina_cli.core.errors import RetinaError
 from retina_cli.ganglion.importing.axes import Arranged
-from retina_cli.ganglion.importing.trains import SpikeTrains
+from retina_cli.ganglion.importing.trains import SLACK, SpikeTrains
 
 # Spikes that span less than this share of the movie are in a larger unit than was said.
 FEWEST_FRAMES_COVERED = 0.02
 # Silence at an end of the movie is no chance if it lasts this long, is this many times the longest
 # within it, and would otherwise hold this many spikes.
 SHORTEST_SILENCE, TIMES_THE_LONGEST, FEWEST_MISSING = 0.5, 3, 25
+# The same within it needs more proof: this many seconds, of this many cells, and only so often.
+SHORTEST_DROPOUT, FEWEST_CELLS, MOST_DROPOUTS = 5.0, 3, 3
 # A gap of this many samples in a trace is a break, and is not bridged.
 BREAK = 3.5
 
@@ -36,12 +38,13 @@ class Signal(Protocol):
 @dataclass
 class SpikeSignal:
     trains: SpikeTrains
-    recorded: tuple[float, float] = (-np.inf, np.inf)
+    unrecorded: list[tuple[float, float]] = field(default_factory=list)
     end = None
 
     def binned(self, edges: np.ndarray) -> np.ndarray:
         counts = self.trains.count(edges)
-        counts[(edges[1:] <= self.recorded[0]) | (edges[:-1] > self.recorded[1])] = np.nan
+        for start, stop in self.unrecorded:
+            counts[(edges[:-1] > start) & (edges[1:] <= stop)] = np.nan
         return counts
 
     def check_covers(self, shown: np.ndarray, allow_outside: bool) -> list[str]:
@@ -68,10 +71,16 @@ class SpikeSignal:
                 raise RetinaError(
                     f"{spans}, so no cell fires in the movie's {where} s. If the clocks differ, "
                     f"add about {first - earliest if late else last - latest:.4g} to "
-                    "--clock-offset. If the recording is the shorter, pass --partial."
+                    "--clock-offset, or check the units and --sample-rate. If the recording is "
+                    "the shorter, pass --partial."
                 )
-            self.recorded = (earliest if late else -np.inf, latest if early else np.inf)
+            self.unrecorded += [(-np.inf, earliest)] * late + [(latest, np.inf)] * early
             notes.append(f"The movie's {where} s have no spikes, and count as not recorded.")
+        for start, stop in _dropouts(trains, shown):
+            self.unrecorded.append((start, stop))
+            notes.append(
+                f"No cell fires from {start:.6g} to {stop:.6g} s, which counts as not recorded."
+            )
         return notes
 
     def _silent_ends(
@@ -89,6 +98,24 @@ class SpikeSignal:
         by_rate = FEWEST_MISSING * width / max(float(np.mean(counts)), 1e-9)
         suspect = max(SHORTEST_SILENCE, TIMES_THE_LONGEST * longest, by_rate)
         return bool(earliest - first > suspect), bool(last - latest > suspect)
+
+
+def _dropouts(trains: list[np.ndarray], shown: np.ndarray) -> list[tuple[float, float]]:
+    """The few silences of all cells that are far longer than any other while the movie ran."""
+    if len(trains) < FEWEST_CELLS:
+        return []
+    edges = np.linspace(shown[0, 0], shown[-1, 1], 4001)
+    counts = np.diff(sum((np.searchsorted(train, edges) for train in trains), np.zeros(4001)))
+    width, places = (
+        edges[1] - edges[0],
+        np.searchsorted(np.sort(shown.ravel()), edges[:-1], "right"),
+    )
+    alive = np.flatnonzero((counts > 0) | (places % 2 == 0))  # A pause is no silence.
+    lengths = (np.diff(alive) - 1) * width
+    usual = np.sort(np.append(np.full(MOST_DROPOUTS + 1, width), lengths))[-MOST_DROPOUTS - 1]
+    by_rate = 4 * FEWEST_MISSING * width / counts.mean()
+    found = np.flatnonzero(lengths > max(SHORTEST_DROPOUT, TIMES_THE_LONGEST * usual, by_rate))
+    return [(edges[alive[at] + 1] - SLACK, edges[alive[at + 1]] + SLACK) for at in found]
 
 
 def _likely_cause(stretch: float, offset: float) -> str:
@@ -155,5 +182,6 @@ class TraceSignal:
                 "--clock-offset or, if only a part of each was meant to overlap, pass --partial."
             )
         return [
-            f"The trace, sampled at {1 / self._step:.4g} Hz, covers {covered:.1%} of the movie."
+            f"The trace, sampled at {1 / self._step:.4g} Hz, covers {covered:.1%} of the movie, "
+            f"with {used / len(self.times):.1%} of its samples."
         ]

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from retina_cli.core.reading.arrays import ArraySource, open_array, spans, split_key
+from retina_cli.core.reading.kinds import array_format
 from retina_cli.core.storage.files import checksum, digest
 
 VALUES_AT_ONCE = 1 << 22
@@ -32,6 +33,8 @@ def describe_sources(
                 words.insert(0, "{} bytes, CRC {:08x}".format(*checksum_of(path)))
             described[name] = ", ".join([*words, key] if key else words)
         elif source is not None:
+            if isinstance(source, np.ma.MaskedArray):
+                source = source.astype(np.float64).filled(np.nan)
             array, crc = open_array(source, name), 0
             array.missing_allowed = True
             for rows in spans(len(array), VALUES_AT_ONCE // int(np.prod(array.shape[1:]))):
@@ -41,7 +44,7 @@ def describe_sources(
 
 
 def _files_behind(source: str | Path, name: str, frame_times: ArraySource | None) -> list[Path]:
-    """Those that a folder holds, or that an NWB series points to."""
+    """Those that a folder holds, or that an HDF5 or NWB file points to."""
     from retina_cli.core.reading.movies import source_files
     from retina_cli.ganglion.importing.formats import nwb, suite2p
 
@@ -51,9 +54,14 @@ def _files_behind(source: str | Path, name: str, frame_times: ArraySource | None
             if suite2p.is_suite2p(path)
             else source_files(path)
         )
+    if array_format(path) != "hdf5":
+        return []
+    from retina_cli.core.reading.hdf5 import linked_files
+
+    files = linked_files(path)
     if path.suffix.lower() == ".nwb" and name.endswith("stimulus"):
-        return nwb.external_files(source, frame_times if name == "stimulus" else None)
-    return []
+        files += nwb.external_files(source, frame_times if name == "stimulus" else None)
+    return files
 
 
 def digest_of_times(cells: list[str], times: Iterable[np.ndarray]) -> str:

@@ -14,6 +14,7 @@ from retina_cli.ganglion.importing.formats.phy import phy_sample_rate
 from retina_cli.ganglion.importing.options import MovieSettings
 from retina_cli.ganglion.importing.signals import SpikeSignal
 from retina_cli.ganglion.importing.sources import describe_sources, digest_of_times
+from retina_cli.ganglion.importing.summary import announced
 from retina_cli.ganglion.importing.timed import Presentation, bin_by_frames
 
 
@@ -119,4 +120,4 @@ def import_spikes(
         times=digest_of_times(cells, [*trains.times.values(), *onsets, *trains.observed.values()]),
     )
     inputs = files_among(stimulus, spikes, frame_times, test_stimulus, test_frame_times)
-    return write_recording(output, settings, lambda: source, force, inputs)
+    return announced(write_recording(output, settings, lambda: source, force, inputs))

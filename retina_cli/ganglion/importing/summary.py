@@ -1,12 +1,20 @@
 """What an import understood, in a few lines for the user to check."""
 
+from pathlib import Path
+
 import numpy as np
 
 from retina_cli.core.reading.arrays import spans
-from retina_cli.ganglion.data.alignment import USUAL_LATENCY, latest_lag
+from retina_cli.core.reporting.progress import log
+from retina_cli.ganglion.data.faults import misalignments
 from retina_cli.ganglion.data.recordings import Recording
 
 VALUES_AT_ONCE = 1 << 22
+
+
+def announced(path: Path) -> Path:
+    log("\n".join(summarise(Recording(path))))
+    return path
 
 
 def summarise(recording: Recording) -> list[str]:
@@ -48,12 +56,8 @@ def _known_share_and_mean(recording: Recording) -> tuple[float, float]:
 def _alignment(recording: Recording) -> list[str]:
     if recording.store.settings.get("trust_clocks") or recording.store.format == 1:
         return []
+    if found := misalignments(recording):
+        return [f"MISALIGNED: {each}" for each in found]
     if (lag := recording.facts.lag_s) is None:
         return ["Alignment: the sample shows no one lag at which the responses follow the movie."]
-    if 0 <= lag <= latest_lag(recording.units, recording.frame_rate):
-        return [f"Alignment: the responses follow the movie after {1000 * lag:.0f} ms."]
-    return [
-        f"MISALIGNED: the responses follow the movie only at a shift of {lag:+.3g} s "
-        f"({lag * recording.frame_rate:+.0f} frames). "
-        f"Change --clock-offset by about {USUAL_LATENCY - lag:+.3g}."
-    ]
+    return [f"Alignment: the responses follow the movie after {1000 * lag:.0f} ms."]

@@ -56,14 +56,14 @@ def bin_by_frames(
         pauses = np.flatnonzero(np.diff(times) > PAUSE * period) + 1
         for start, stop in pairwise([0, *pauses.tolist(), len(times)]):
             edges = _edges(times[start:stop], period, bins)
-            frames = partial(_frames_from, movie, trial, start)
+            frames = partial(_frames_from, movie, trial % movie.size("n"), start)
             trials.append(Trial(stop - start, frames, partial(_bins_of, signal, edges)))
             stretches.append(edges[[0, -1]])
     source = settings.source(movie, trials, len(cells), 1 / period, units)
     source.cells, source.notes = cells, source.notes + onsets.notes
     repeats: list[np.ndarray] = []
     if shown.test_stimulus is not None and shown.test_frame_times is not None:
-        clip = open_movie(shown.test_stimulus, shown.test_frame_times)
+        clip = open_movie(shown.test_stimulus, shown.test_frame_times, "test_stimulus")
         arranged = arrange_clip(clip, movie, settings.channel_axis)
         timed = _timed_clip(arranged, shown.times(shown.test_frame_times), shown, period)
         repeats, source.notes = list(timed.times), source.notes + timed.notes
@@ -99,15 +99,21 @@ def _timed_movie(
     if times.ndim == 2 and _runs_down_columns(times):
         times = times.T
 
+    def is_shown_again(reading: Arranged) -> bool:
+        return reading.size("n") == 1 and times.shape[1:] == (reading.size("t"),)
+
     def misfit(reading: Arranged) -> int:
+        if is_shown_again(reading):
+            return 2
         other_trials = times.ndim == 2 and len(times) != reading.size("n")
         return abs(reading.size("n") * reading.size("t") - times.size) + times.size * other_trials
 
     movie = only_reading([each for each in readings if misfit(each) == min(map(misfit, readings))])
-    if times.ndim == 2 and len(times) != movie.size("n"):
+    trials = len(times) if is_shown_again(movie) else movie.size("n")
+    if times.ndim == 2 and len(times) != trials:
         times = times.ravel()
     ended_by = -np.inf if shown.partial else signal.end
-    return movie, match_onsets(times, movie.size("n"), movie.size("t"), name, ended_by), name
+    return movie, match_onsets(times, trials, movie.size("t"), name, ended_by), name
 
 
 def _runs_down_columns(times: np.ndarray) -> bool:

@@ -24,6 +24,7 @@ class Stream:
         self._bins, self._pixel_type, self._given = bins_per_frame, pixel_type, levels
         self._trained = Levels(*self._readout.pixel_range.tolist())
         self._settled: dict[np.dtype, Levels] = {}
+        self._nearly_black = 0
         self.reset()
 
     def reset(self) -> None:
@@ -61,6 +62,11 @@ class Stream:
                 )
             return levels
         levels = levels_for_model(Extent(frame.dtype, low, high), self._trained, self._pixel_type)
-        if low or high:
+        if 0 < high <= 1 and levels.white > 2:
+            # One such frame may be part of a fade. A whole history of them is a mask.
+            if (dark := self._nearly_black + 1) >= self._network.history:
+                levels_for_model(Extent(frame.dtype, low, high, 0), self._trained, self._pixel_type)
+            self._nearly_black = dark
+        elif low or high:
             self._settled[frame.dtype] = levels
         return levels

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from retina_cli.core.errors import RetinaError, UsageError, system_failures
+from retina_cli.core.errors import RetinaError, UsageError, listing, system_failures
 from retina_cli.core.reading.arrays import as_array
 from retina_cli.core.storage.manifests import Store
 from retina_cli.core.training.devices import choose_device, reuse_freed_memory
+from retina_cli.ganglion.data.faults import check_usable
 from retina_cli.ganglion.data.levels import EIGHT_BITS, Levels, given_levels, levels_for_model
 from retina_cli.ganglion.data.recordings import Recording
 from retina_cli.ganglion.importing.axes import arrange_for_model
@@ -149,9 +150,16 @@ class TrainedModel:
         )
 
     def levels_of(self, recording: Recording) -> Levels:
-        """A recording's black and white. The model's own recording has the model's."""
-        own = recording.identity == self.run.settings.data
-        return self.levels if own else recording.levels
+        """A recording's black and white. Where nothing declared them, its own extremes may differ
+        from the model's by chance, so its pixels are judged as those of a plain array are."""
+        if recording.identity == self.run.settings.data:
+            return self.levels
+        if recording.facts.levels_declared:
+            return recording.levels
+        try:
+            return levels_for_model(recording.extent, self.levels, self._pixel_type)
+        except RetinaError as error:
+            raise RetinaError(f"Import {recording.path} again. {error}") from error
 
     def recording(self, path: Path | None = None) -> Recording:
         """The recording at `path`, which must be of the same cells, or else the one trained on."""
@@ -163,13 +171,17 @@ class TrainedModel:
                 "has changed. Train it again, or pass --data STORE."
             )
         recording = Recording(path)
-        for what, same in (
-            ("cells", recording.cells == self.cells),
-            ("frame size", recording.frames.shape[1:] == self.frame_shape),
-            ("units", recording.units == self.run.settings.data.units),
+        check_usable(recording, self.history / recording.bin_rate)
+        for what, ours, theirs in (
+            ("cells", self.cells, recording.cells),
+            ("frame size", self.frame_shape, recording.frames.shape[1:]),
+            ("units", [self.run.settings.data.units], [recording.units]),
         ):
-            if not same:
-                raise RetinaError(f"{self.run.path} and {path} do not match in their {what}.")
+            if ours != theirs:
+                raise RetinaError(
+                    f"{self.run.path} and {path} do not match in their {what}: "
+                    f"({listing(map(str, ours), 4)}) and ({listing(map(str, theirs), 4)})."
+                )
         check_same_sampling(self.run, recording)
         return recording
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from retina_cli.core.errors import RetinaError, listing, reading
 from retina_cli.core.reading.arrays import LazyArray, open_array
+from retina_cli.core.reading.sheet_layout import plain
 from retina_cli.core.reporting.escapes import for_spreadsheet, one_line
 from retina_cli.core.storage.outputs import Draft
 
@@ -48,20 +49,15 @@ def open_stimuli(path: Path, electrodes: list[str]) -> LazyArray:
     from retina_cli.core.reading.spreadsheets import read_sheet
 
     _check_header(path, electrodes)
-    sheet = read_sheet(path, {name: [_plain(name)] for name in electrodes}, {"source": ["source"]})
+    sheet = read_sheet(path, {name: [plain(name)] for name in electrodes}, {"source": ["source"]})
     if "source" in sheet and sheet.cells["source"].astype(str).str.fullmatch(SUMMARY).any():
         raise RetinaError(f"{path} has a row of totals or means, which is no stimulus. Remove it.")
     return LazyArray(str(path), np.column_stack([sheet.numbers(name) for name in electrodes]))
 
 
-def _plain(name: str) -> str:
-    """How `read_sheet` spells a header."""
-    return re.sub(r"[\W_]+", "_", re.sub("[µμ]", "u", name).lower()).strip("_")
-
-
 def _check_header(path: Path, electrodes: list[str]) -> None:
     """A larger implant's table may have all of our names, and must not be read in part."""
-    ours = {_plain(name) for name in electrodes}
+    ours = {plain(name) for name in electrodes}
     with reading(path, "UTF-8 CSV"), path.open(encoding="utf-8-sig") as file:
         lines = list(islice(file, LINES_TO_SEARCH))
         rows = [
@@ -69,10 +65,10 @@ def _check_header(path: Path, electrodes: list[str]) -> None:
             for line in lines
             for mark in ",;\t| "
         ]
-    header = max(rows, key=lambda row: len(ours & set(map(_plain, row))), default=[])
-    theirs = {_plain(name): name for name in header}
+    header = max(rows, key=lambda row: len(ours & set(map(plain, row))), default=[])
+    theirs = {plain(name): name for name in header}
     advice = "Give the --patient that the stimuli were made for."
-    if missing := [name for name in electrodes if _plain(name) not in theirs]:
+    if missing := [name for name in electrodes if plain(name) not in theirs]:
         raise RetinaError(f"{path} has no column for electrodes {listing(missing, 6)}. {advice}")
     numbered = [key for key in theirs if re.search(r"\d", key) and not key.startswith("unnamed")]
     if surplus := [theirs[key] for key in numbered if key not in ours]:

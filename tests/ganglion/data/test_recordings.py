@@ -72,7 +72,7 @@ def test_any_axis_order_gives_the_same_recording(movie, counts):
         (MOVIE[0] * np.nan, COUNTS[0], "NaN"),
         (np.r_[MOVIE[0, :49], MOVIE[0, 49:] * np.nan], COUNTS[0], "NaN"),
         (MOVIE[0], np.ones((50, 50)), "--cell-axis"),
-        (MOVIE[0, 0], COUNTS[0], "(T, H, W)"),
+        (MOVIE[0, 0], COUNTS[0], "same length in time"),
         (np.zeros((50, 2, 1025), "u1"), COUNTS[0], "past the limit"),
     ],
 )

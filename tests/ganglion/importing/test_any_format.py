@@ -182,6 +182,7 @@ SPIKES = {
     "padded": lambda lab: npz(padded(lab)),
     "list": lambda lab: lab.trains,
     "long csv": long_csv,
+    "numpy csv": lambda lab: long_csv(lab, "# cell,time_s", "{:.18e},{:.18e}"),
     "german csv": german_csv,
     "wide csv": wide_csv,
     "text files": text_files,

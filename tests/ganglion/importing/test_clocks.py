@@ -49,7 +49,7 @@ def test_one_more_trigger_marks_the_end_or_the_start():
 
 
 def test_a_gap_that_explains_too_little_is_refused_with_its_frame():
-    with pytest.raises(RetinaError, match="596 times for 600 frames. After frame 299, at 29.9"):
+    with pytest.raises(RetinaError, match=r"596 times for 600 frames. After frame 299, at 29.9"):
         matched(np.delete(ONSETS, 300)[:-3])
 
 
@@ -96,3 +96,34 @@ def test_the_overview_is_drawn(tmp_path):
     import_recording("r", MOVIE, COUNTS, 30)
     retina("plot recording r -o overview.svg")
     assert "the responses follow the movie after 67 ms" in (tmp_path / "overview.svg").read_text()
+
+
+def test_a_slip_on_the_way_is_caught():
+    slipped = np.concatenate([COUNTS[:1900], COUNTS[1901:], COUNTS[:1]])
+    recording = Recording(import_recording("r", MOVIE, slipped, 30))
+    assert recording.facts.slips_s == {"end": pytest.approx(-1 / 30)}
+    assert "the end are shifted by -0.0333 s" in refusal("train --model ln --data r")
+
+
+def test_a_test_clip_has_its_own_check():
+    sources = MOVIE[:2700], COUNTS[:2700], 30, MOVIE[2700:]
+    assert Recording(import_recording("right", *sources, COUNTS[2700:])).facts.slips_s == {}
+    late = Recording(import_recording("late", *sources, COUNTS[2670:2970]))
+    assert late.facts.slips_s == {"test": pytest.approx(1)}
+    retina("train --model ln --data right --steps 3")
+    assert "the test clip are shifted by +1 s" in refusal("eval runs/ln --data late")
+
+
+def test_a_dropout_is_unknown():
+    cut = [train[(train < 40) | (train > 70)] for train in trains()]
+    responses = Recording(import_spikes("r", MOVIE, cut, np.arange(3000) / 30, **SECONDS)).responses
+    assert np.isnan(responses[1201:2099]).all()
+    np.testing.assert_array_equal(responses[:1200], COUNTS[:1200])
+    np.testing.assert_array_equal(responses[2100:], COUNTS[2100:])
+
+
+def test_one_movie_shown_three_times():
+    onsets = np.arange(3000).reshape(3, 1000) / 30
+    recording = Recording(import_spikes("r", MOVIE[:1000], trains(), onsets, **SECONDS))
+    np.testing.assert_array_equal(recording.frames[:], np.tile(MOVIE[:1000], (3, 1, 1)))
+    np.testing.assert_array_equal(recording.responses[:], COUNTS)

@@ -3,6 +3,7 @@
 import numpy as np
 import onnxruntime
 import pytest
+import tifffile
 from support import retina
 
 from retina_cli import (
@@ -164,3 +165,52 @@ def test_a_dark_float_movie_is_not_taken_for_a_bright_one():
         model.predict(dark)
     black = model.predict(np.zeros_like(dark))
     np.testing.assert_allclose(model.predict(dark, black=0, white=256), black, rtol=0.05)
+
+
+def test_a_model_of_bytes_converts_or_refuses_every_other_scale():
+    model = fitted(imported(MOVIE, COUNTS, 30))
+    expected = model.predict(MOVIE[:80])
+    for same in (CONTRAST[:80], MOVIE[:80] / 255, MOVIE[:80].astype(np.uint16)):
+        np.testing.assert_allclose(model.predict(same), expected, rtol=1e-4)
+    mask, stream = (MOVIE[:80] > 127).astype(np.uint8), model.stream()
+    for other in (3 * CONTRAST, MOVIE.astype(np.uint16) * 16, mask):
+        with pytest.raises(RetinaError, match="--black"):
+            model.predict(other)
+    with pytest.raises(RetinaError, match="--black"):
+        list(map(stream, mask))
+    colour = np.stack([255 - MOVIE[:80], MOVIE[:80], MOVIE[80:160]], axis=-1)
+    for layout in (colour, np.moveaxis(colour, -1, 1)):
+        np.testing.assert_allclose(model.predict(layout, channel=1), expected, rtol=1e-4)
+        with pytest.raises(RetinaError, match="--channel"):
+            model.predict(layout)
+
+
+def test_noise_with_other_extremes_is_not_rescaled():
+    noise = RANDOM.normal(size=MOVIE.shape).astype(np.float32)
+    model, other = fitted(imported(noise, COUNTS, 30)), noise.clip(-3, 3)
+    rates = model.predict(imported(other, COUNTS, 30, name="other"))
+    np.testing.assert_allclose(rates, model.predict(other), rtol=1e-6)
+
+
+def test_a_hyperstack_keeps_its_channels():
+    movie = np.stack([MOVIE[:60], MOVIE[60:120]], axis=1)
+    tifffile.imwrite("a.tif", movie, imagej=True, metadata={"axes": "TCYX"})
+    frames = imported("a.tif", COUNTS[:60], 30).frames[:]
+    np.testing.assert_array_equal(frames, np.moveaxis(movie, 1, -1))
+
+
+def test_masked_responses_are_unknown():
+    responses = imported(MOVIE, np.ma.masked_equal(COUNTS.astype(int), 3), 30).responses[:]
+    np.testing.assert_array_equal(responses, np.where(COUNTS == 3, np.nan, COUNTS))
+
+
+def test_a_column_of_times_is_no_cell():
+    with pytest.raises(RetinaError, match=r"Cell 0 .* column of times"):
+        imported(MOVIE, np.column_stack([ONSETS, COUNTS]), 30)
+
+
+@pytest.mark.parametrize(("repeats", "axes"), [(3, (0, 1, 2)), (5, (1, 2, 0))])
+def test_repeats_follow_the_order_of_the_training(repeats, axes):
+    counts = RANDOM.poisson(2, (repeats, 100, 3))
+    recording = imported(MOVIE[100:], COUNTS[100:], 30, MOVIE[:100], counts.transpose(axes))
+    np.testing.assert_array_equal(recording.repeats, counts)

@@ -15,9 +15,11 @@ from retina_cli.ganglion.importing.clock import Clock
 from retina_cli.ganglion.importing.formats.nwb import (
     external_files,
     open_movie,
+    open_series,
     read_spikes,
     read_times,
 )
+from retina_cli.ganglion.importing.sources import describe_sources
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 CLOCK = Clock("--spike-unit", None, None)
@@ -244,3 +246,30 @@ def test_other_files_are_called_by_their_kind(nwb):
     for name, cause in {"a": "no units table", "table": "CSV table", "plain": "not NWB"}.items():
         with pytest.raises(RetinaError, match=cause):
             trains_of(f"{name}.nwb")
+
+
+def test_invalid_times_are_unknown(nwb):
+    nwb.add_unit(spike_times=[0.5, 1.5, 3.5], obs_intervals=[[0.0, 4.0]])
+    nwb.add_invalid_time_interval(1.2, 2.0)
+    save(nwb)
+    counts = read_spikes("a.nwb", CLOCK).count(np.arange(6))
+    np.testing.assert_array_equal(counts[:, 0], [1, np.nan, 0, 1, np.nan])
+
+
+@pytest.mark.parametrize("conversion", [1.0, 0.5])
+def test_a_trace_goes_by_its_name(nwb, conversion):
+    values = np.arange(12.0).reshape(6, 2)
+    nwb.add_acquisition(TimeSeries("dff", values, "n.a.", conversion=conversion, rate=5.0))
+    save(nwb)
+    np.testing.assert_array_equal(open_series("a.nwb:dff")[:], conversion * values)
+
+
+def test_a_change_behind_a_link_is_a_change_of_the_source():
+    with h5py.File("a.h5", "w") as file:
+        file["movie"] = h5py.ExternalLink("b.h5", "movie")
+    described = []
+    for movie in (MOVIE, MOVIE[::-1]):
+        with h5py.File("b.h5", "w") as file:
+            file["movie"] = movie
+        described.append(describe_sources(stimulus="a.h5:movie"))
+    assert described[0] != described[1]

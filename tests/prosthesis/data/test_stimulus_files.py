@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import av
+import imageio_ffmpeg
 import numpy as np
 import pandas as pd
 import pytest
@@ -55,6 +56,8 @@ def test_a_preview_keeps_the_timing_of_each_input(trained, preview):
     else:
         with av.open(preview) as file:
             shown = np.diff([*(f.time for f in file.decode(video=0)), file.duration / 1e6]) * 1000
+        # A second reader, since the preview was written with the first.
+        assert next(imageio_ffmpeg.read_frames(preview))["duration"] == pytest.approx(3.58)
     np.testing.assert_allclose(shown, [1000, 40, 700, 100, 1000, 40, 700])
 
 

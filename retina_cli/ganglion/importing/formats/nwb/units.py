@@ -14,6 +14,7 @@ from retina_cli.ganglion.importing.trains import SpikeTrains
 
 # Columns that say where a unit was recorded, in the order in which they are tried for its name.
 SITES = ("electrode_group", "probe", "shank", "group", "tetrode", "channel", "electrode")
+ALWAYS = np.array([[-np.inf, np.inf]])
 
 
 def read_spikes(source: ArraySource, clock: Clock) -> SpikeTrains:
@@ -24,11 +25,9 @@ def read_spikes(source: ArraySource, clock: Clock) -> SpikeTrains:
         tables = _tables(session, key, found.notes)
         for label, table in zip(_labels(list(tables)), tables.values(), strict=True):
             _add_units(found, table, label, clock, str(source))
-        if (invalid := session.root.invalid_times) is not None and len(invalid):
-            found.notes.append(
-                f"{path} marks {len(invalid)} of its intervals as invalid_times, which are not "
-                "left out."
-            )
+        invalid = []
+        if (table := session.root.invalid_times) is not None:
+            invalid = list(zip(table["start_time"][:], table["stop_time"][:], strict=True))
     if not found.times:
         raise RetinaError(f"{source} has a units table with no units. Sort its spikes first.")
     found.notes.insert(0, f"Kept all {len(found.times)} units of {listing(tables)} in {path}.")
@@ -36,7 +35,18 @@ def read_spikes(source: ArraySource, clock: Clock) -> SpikeTrains:
         found.notes.append(
             f"{len(found.observed)} of them have obs_intervals, and count as unknown outside those."
         )
+    if invalid:
+        found.notes.append(f"Its {len(invalid)} intervals of invalid_times count as unknown.")
+        for name in found.times:
+            found.observed[name] = _without(found.observed.get(name, ALWAYS), invalid)
     return found
+
+
+def _without(intervals: np.ndarray, holes: list[tuple[float, float]]) -> np.ndarray:
+    for start, stop in holes:
+        parts = np.concatenate([np.minimum(intervals, start), np.maximum(intervals, stop)])
+        intervals = parts[parts[:, 0] < parts[:, 1]]
+    return intervals
 
 
 def _tables(session: Session, key: str | None, notes: list[str]) -> dict[str, Any]:

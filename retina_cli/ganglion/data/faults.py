@@ -1,0 +1,40 @@
+"""What makes a recording unfit for a model, though it can be stored and looked at."""
+
+from retina_cli.core.errors import RetinaError
+from retina_cli.ganglion.data.alignment import USUAL_LATENCY, latest_lag
+from retina_cli.ganglion.data.recordings import Recording
+
+SLIPS = {
+    "end": ("the end", "A frame or a trigger was lost, or the frame rate is not exact."),
+    "test": ("the test clip", "Check its times."),
+}
+
+
+def misalignments(recording: Recording, history_s: float = 0.0) -> list[str]:
+    """A sentence or two for each. A model with a long history can use a late response."""
+    lag, rate, found = recording.facts.lag_s, recording.frame_rate, []
+    if lag is not None and not 0 <= lag <= max(history_s, latest_lag(recording.units, rate)):
+        found.append(
+            f"the responses follow the movie only at a shift of {lag:+.3g} s ({lag * rate:+.0f} "
+            f"frames). Change --clock-offset by about {USUAL_LATENCY - lag:+.3g}."
+        )
+    for part, slip in recording.facts.slips_s.items():
+        where, advice = SLIPS[part]
+        found.append(
+            f"against the start, the responses of {where} are shifted by {slip:+.3g} s "
+            f"({slip * rate:+.0f} frames). {advice}"
+        )
+    return found
+
+
+def check_usable(recording: Recording, history_s: float) -> None:
+    if len(shape := recording.frames.shape) == 4:
+        raise RetinaError(
+            f"{recording.path} has {shape[3]} colour channels, and the models take grey movies. "
+            "Import one of them with --channel."
+        )
+    if found := misalignments(recording, history_s):
+        raise RetinaError(
+            f"In {recording.path}, {found[0]} Then import it again or, if it is right as it is, "
+            "do so with --trust-clocks."
+        )
