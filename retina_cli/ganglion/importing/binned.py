@@ -10,8 +10,6 @@ from retina_cli.core.reading.arrays import (
     ArraySource,
     LazyArray,
     files_among,
-    open_array,
-    split_key,
 )
 from retina_cli.core.settings import Positive
 from retina_cli.ganglion.data.recordings import Units
@@ -27,7 +25,12 @@ from retina_cli.ganglion.importing.clock import Clock
 from retina_cli.ganglion.importing.formats import format_of, suite2p
 from retina_cli.ganglion.importing.movies import declared_frame_rate, open_movie
 from retina_cli.ganglion.importing.options import MovieSettings
-from retina_cli.ganglion.importing.responses import Binned, check_no_clock_column, factor_for_test
+from retina_cli.ganglion.importing.responses import (
+    Binned,
+    check_no_clock_column,
+    factor_for_test,
+    open_responses,
+)
 from retina_cli.ganglion.importing.signals import TraceSignal
 from retina_cli.ganglion.importing.sources import describe_sources, digest_of_times
 from retina_cli.ganglion.importing.summary import announced
@@ -184,19 +187,6 @@ def _open_responses(
     if options.all_units:
         raise UsageError("--all-units is for a Phy or Suite2p folder.")
     return open_responses(response, "response"), [], []
-
-
-def open_responses(source: ArraySource, name: str) -> LazyArray:
-    if isinstance(source, np.ma.MaskedArray):
-        source = source.astype(np.float64).filled(np.nan)
-    if isinstance(source, str | Path) and split_key(source)[0].suffix.lower() == ".nwb":
-        from retina_cli.ganglion.importing.formats.nwb import open_series
-
-        array = open_series(source)
-    else:
-        array = open_array(source, name)
-    array.missing_allowed = True
-    return array
 
 
 def read_binned(

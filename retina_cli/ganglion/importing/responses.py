@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from retina_cli.core.errors import RetinaError
-from retina_cli.core.reading.arrays import spans
+from retina_cli.core.reading.arrays import ArraySource, LazyArray, open_array, spans, split_key
 from retina_cli.ganglion.data.recordings import Units
 from retina_cli.ganglion.data.writing import Trial
 from retina_cli.ganglion.importing.axes import Arranged
@@ -15,6 +16,20 @@ VALUES_AT_ONCE = 1 << 22
 # An empty trial or repeat is padding if every other has this many spikes, since chance then gives
 # an empty one less than once in 20,000 times. One cell's count varies more than the sum of all.
 FEWEST_SPIKES, FEWEST_OF_ONE_CELL = 10, 20
+
+
+def open_responses(source: ArraySource, name: str) -> LazyArray:
+    """An array in which NaN may stand for what is not known."""
+    if isinstance(source, np.ma.MaskedArray):
+        source = np.ma.filled(source.astype(np.float64), np.nan)
+    if isinstance(source, str | Path) and split_key(source)[0].suffix.lower() == ".nwb":
+        from retina_cli.ganglion.importing.formats.nwb import open_series
+
+        array = open_series(source)
+    else:
+        array = open_array(source, name)
+    array.missing_allowed = True
+    return array
 
 
 @dataclass

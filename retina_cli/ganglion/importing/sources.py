@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from retina_cli.core.reading.arrays import ArraySource, open_array, spans, split_key
+from retina_cli.core.reading.arrays import ArraySource, spans, split_key
 from retina_cli.core.reading.kinds import array_format
 from retina_cli.core.storage.files import checksum, digest
+from retina_cli.ganglion.importing.responses import open_responses
 
 VALUES_AT_ONCE = 1 << 22
 
@@ -33,10 +34,7 @@ def describe_sources(
                 words.insert(0, "{} bytes, CRC {:08x}".format(*checksum_of(path)))
             described[name] = ", ".join([*words, key] if key else words)
         elif source is not None:
-            if isinstance(source, np.ma.MaskedArray):
-                source = source.astype(np.float64).filled(np.nan)
-            array, crc = open_array(source, name), 0
-            array.missing_allowed = True
+            array, crc = open_responses(source, name), 0
             for rows in spans(len(array), VALUES_AT_ONCE // int(np.prod(array.shape[1:]))):
                 crc = zlib.crc32(array[rows].data, crc)
             described[name] = f"CRC {crc:08x}, {array.dtype} {array.shape}"
