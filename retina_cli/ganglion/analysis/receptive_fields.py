@@ -21,6 +21,7 @@ from retina_cli.ganglion.inference.trained import TrainedModel
 # A cell's field is the mean gradient at its strongest windows among this many frames.
 FRAMES_TO_SEARCH = 4000
 WINDOWS_PER_CELL = 16
+FRAMES_FOR_MEAN = 500
 PIXELS_PER_BATCH = 1 << 23
 ASCENT_STEPS = 30
 # The most exciting input is as far from grey as this many pixels of the movie's own contrast.
@@ -77,6 +78,8 @@ def receptive_fields(model: TrainedModel, recording: Recording) -> ReceptiveFiel
     movies = (recording.frames_by_bin.part(start, stop) for start, stop in ranges)
     parts = (np.concatenate(list(model.respond(movie, levels)))[history:] for movie in movies)
     rates = torch.from_numpy(np.concatenate(list(parts)))
+    even = starts[:: max(1, len(starts) // FRAMES_FOR_MEAN)].tolist()
+    usual = torch.from_numpy(recording.frames_by_bin.gather(even, 1)).float().mean(dim=0)
     maps, courses = [], []
     for cell, chosen in enumerate(
         rates.topk(min(WINDOWS_PER_CELL, len(rates)), dim=0).indices.T.cpu()
@@ -91,6 +94,10 @@ def receptive_fields(model: TrainedModel, recording: Recording) -> ReceptiveFiel
         )
         left, values, right = torch.linalg.svd(gradient.flatten(1).cpu(), full_matrices=False)
         peak = right[0, right[0].abs().argmax()]
+        # Where a rate has saturated it may fall a little, so the gradient's sign is arbitrary. The
+        # right one makes the strongest windows drive the cell more than the usual frame does.
+        excess = (windows.float().mean(dim=0).cpu() - usual).flip(0).flatten(1)
+        left = left * torch.where(left[:, 0] @ excess @ right[0] < 0, -1, 1)
         maps.append((right[0] / peak).view(model.frame_shape) * (values[0] > 0))
         courses.append(left[:, 0] * peak.sign() * (values[0] > 0))
     return ReceptiveFields(

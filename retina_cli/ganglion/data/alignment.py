@@ -10,7 +10,7 @@ from retina_cli.ganglion.data.rows import Rows
 # The sample: frames from the start, pooled to at most this many patches a side, and the most active
 # of the cells.
 MOST_FRAMES, FEWEST_FRAMES, MOST_PIXELS = 8192, 200, 1 << 28
-PATCHES_A_SIDE, MOST_CELLS = 25, 12
+PATCHES_A_SIDE, MOST_CELLS = 25, 24
 # In robust standard deviations over the lags. By chance, the best of them reaches about 6.
 CLEAR = 8.0
 # A peak is the shift only if it is this many times any other, which a periodic movie's is not.
@@ -78,7 +78,7 @@ def measure_slips(
     """
     from scipy import fft
 
-    if not (count := _sample_length(frames, min(clip // 3, MOST_FRAMES // 2))):
+    if not (count := _sample_length(frames, clip // 3)):
         return {}
     active, slips = _active_cells(frames, responses, count), {}
     movie, cells = _spectra(frames, responses, 0, count, active)
@@ -92,7 +92,10 @@ def measure_slips(
         if not (length and filters.any()):
             continue
         movie, cells = _spectra(frames, responses, start, length, active)
-        predicted = np.stack([(fft.rfft(each, length) * movie).sum(axis=0) for each in filters])
+        predicted = np.zeros_like(cells)
+        for spectrum, each in zip(predicted, filters, strict=True):
+            used = each.any(axis=1)
+            spectrum += (fft.rfft(each[used], length) * movie[used]).sum(axis=0)
         match = _standing_out(fft.irfft((predicted.conj() * cells).sum(axis=0), length))
         slip = float(match.argmax() - length // 2) / frame_rate
         if match.max() > max(CLEAR, BETTER * match[length // 2]) and abs(slip) > ADAPTATION:

@@ -2,8 +2,10 @@
 
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -119,9 +121,10 @@ def _fill(draft: StoreDraft, source: RecordingSource) -> RecordingFacts:
     frames = _write_rows(draft, "frames", whole, readers, borders, frame.astype(pixel))
     alignment, slips = None, {}
     if source.check_alignment:
-        alignment = measure_alignment(frames, responses, source.frame_rate, source.units)
-        clip = borders[len(source.training)]
-        slips = measure_slips(frames, responses, clip, source.frame_rate, source.units)
+        clip, sampling = borders[len(source.training)], (source.frame_rate, source.units)
+        with ThreadPoolExecutor(1) as second_core:
+            at_start = second_core.submit(measure_alignment, frames, responses, *sampling)
+            slips, alignment = measure_slips(frames, responses, clip, *sampling), at_start.result()
     small = {"borders": np.array(borders), "repeats": source.repeats, **source.truth}
     for name, array in small.items():
         if array is not None:
@@ -187,15 +190,21 @@ def _write_rows(
         compressors=None,
         config={"write_empty_chunks": True},
     )
-    with progress(f"Writing {name}", borders[-1]) as report:
+    # A chunk's checksum is taken while the next one is written.
+    finishing: Future[Any] | None = None
+    with progress(f"Writing {name}", borders[-1]) as report, ThreadPoolExecutor(1) as second_core:
         for index, rows in enumerate(spans(borders[-1], chunk)):
             if (piece := f"{name}-{index}") not in whole:
                 file = f"{name}/{chunk_name(index, row.ndim)}"
                 (draft.path / file).unlink(missing_ok=True)  # zarr would read a torn chunk.
                 parts = _across_trials(readers, borders, rows)
                 array[rows] = np.concatenate(parts, dtype=row.dtype, casting="unsafe")
-                draft.finish_piece(piece, [file])
+                if finishing:
+                    finishing.result()
+                finishing = second_core.submit(draft.finish_piece, piece, [file])
             report(rows.stop)
+    if finishing:
+        finishing.result()
     return Rows.open(draft.path / name / "zarr.json")
 
 
