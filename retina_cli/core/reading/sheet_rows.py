@@ -52,6 +52,7 @@ def _at_once(
         or any(re.fullmatch(r"0\d+", name) for name in names)  # The parser would drop the zero.
     ):
         return None
+    numbered = all(name.isdigit() for name in names)  # The parser is quicker with numbers.
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             table = pd.read_csv(
@@ -59,7 +60,7 @@ def _at_once(
                 encoding="utf-8-sig",
                 skiprows=layout.lines_above,
                 names=range(width),
-                dtype=dict.fromkeys(texts, "category"),
+                dtype=None if numbered else dict.fromkeys(texts, "category"),
                 na_values={place: NO_NUMBER for place in range(width) if place not in texts},
                 skipinitialspace=any(' "' in line for line in lines),
                 **options,
@@ -71,11 +72,25 @@ def _at_once(
     ):
         return None
     for place in texts:
-        column = table[place].array
+        if (column := _categories(table[place])) is None:
+            return None
         if column.categories.dtype.kind in "fb" or column.isna().any():
             return None
         table[place] = column.rename_categories([str(name) for name in column.categories])
     return table
+
+
+def _categories(cells: pd.Series) -> pd.Categorical | None:
+    """None for a column that began with whole numbers and went on with something else."""
+    if cells.dtype == "category":
+        return cells.array
+    if (values := cells.to_numpy()).dtype.kind != "i":
+        return None
+    if values.min() < 0 or values.max() >= 2**15:
+        return pd.Categorical(values)
+    present = np.bincount(values) > 0
+    codes = (np.cumsum(present, dtype=np.int16) - 1).take(values)
+    return pd.Categorical.from_codes(codes, np.flatnonzero(present), validate=False)
 
 
 def _in_pieces(layout: Layout, texts: set[int], options: dict[str, Any]) -> Iterator[pd.DataFrame]:

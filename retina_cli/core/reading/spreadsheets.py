@@ -208,6 +208,8 @@ def _joined(parts: list[pd.Series], numeric: bool) -> pd.Series:
 
 def _tidy_name(name: str) -> str:
     """A spreadsheet may write the name 12 as 12.0, and numpy as 1.200000e+01."""
+    if name.isdigit():
+        return name
     if re.fullmatch(r"\d\.\d+[eE]\+\d\d", name) and float(name).is_integer():
         return str(int(float(name)))
     return re.sub(r"^(\d+)[.,]0+$", r"\1", name)

@@ -31,7 +31,7 @@ class Clock:
         if stated not in (None, unit):
             raise UsageError(f"{source} is in {stated}, not {unit}. Leave {self.option} out.")
         if unit != "samples":
-            return times.astype(np.float64) * SECONDS_IN[unit]
+            return np.multiply(times, SECONDS_IN[unit], dtype=np.float64)
         if not self.sample_rate or self.sample_rate <= 0:
             raise UsageError(f"{source} counts samples. Pass --sample-rate HZ.")
         return times.astype(np.float64) / self.sample_rate
