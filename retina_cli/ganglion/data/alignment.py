@@ -21,8 +21,8 @@ USUAL_LATENCY = 0.07
 # A filter keeps values past this many standard deviations, and a slip must match this many times
 # better than none.
 BEYOND_CHANCE, BETTER = 3.5, 2.0
-# Seconds by which cells may truly speed up or slow down, as between stimuli of other contrast.
-ADAPTATION = 0.03
+# Seconds by which cells may truly speed up or slow down: more so for a clip of another contrast.
+ADAPTATION = {"end": 0.03, "test": 0.06}
 
 
 @dataclass
@@ -98,7 +98,7 @@ def measure_slips(
             spectrum += (fft.rfft(each[used], length) * movie[used]).sum(axis=0)
         match = _standing_out(fft.irfft((predicted.conj() * cells).sum(axis=0), length))
         slip = float(match.argmax() - length // 2) / frame_rate
-        if match.max() > max(CLEAR, BETTER * match[length // 2]) and abs(slip) > ADAPTATION:
+        if match.max() > max(CLEAR, BETTER * match[length // 2]) and abs(slip) > ADAPTATION[part]:
             slips[part] = slip
     return slips
 

@@ -16,7 +16,7 @@ class Levels(NamedTuple):
 
     def tolerated(self) -> tuple[float, float]:
         """The lowest and highest pixel on this scale. Noise overshoots its nominal contrast."""
-        room = (self.white - self.black) * (1 if self.black < 0 else 0.25)
+        room = (self.white - self.black) * (1 if self.black < 0 else 0.5)
         return self.black - room, self.white + room
 
     def holds(self, low: float, high: float) -> bool:
@@ -42,8 +42,13 @@ def given_levels(black: float | None, white: float | None) -> Levels | None:
     return Levels(float(black), float(white))
 
 
-def usual_levels(dtype: np.dtype, low: float, high: float) -> Levels:
+def usual_levels(dtype: np.dtype, low: float, high: float, mean: float | None) -> Levels:
     """For a whole movie that declares none: the narrowest of the usual scales that holds it."""
+    for scale in (UNIT, EIGHT_BITS) if dtype.kind == "f" else ():
+        # Noise about mid-grey, whose tails were not clipped.
+        grey = ((low + high) / 2 if mean is None else mean) / scale.white
+        if 0.3 < grey < 0.7 and scale.holds(low, high):
+            return scale
     if low < 0:
         return CONTRAST if max(-low, high) <= 1 else Levels(-max(-low, high), max(-low, high))
     if high <= 1:
@@ -71,9 +76,9 @@ def levels_for_model(pixels: Extent, trained: Levels, trained_type: str) -> Leve
     Where those leave two readings, the pixels are refused.
     """
     dtype, low, high, mean = pixels
-    usual, trained_on_floats = usual_levels(dtype, low, high), np.dtype(trained_type).kind == "f"
+    usual, trained_on_floats = usual_levels(*pixels), np.dtype(trained_type).kind == "f"
     # Pixels that use a sliver of the model's range may be dark, or on a narrower scale.
-    sliver = trained.white > 2 and (
+    sliver = trained.white > (20 if trained.black < 0 else 2) and (
         0 < max(-low, high) <= 1 or (low < 0 <= trained.black and high < 0.1 * trained.white)
     )
     if dtype.kind == "b":
@@ -82,7 +87,10 @@ def levels_for_model(pixels: Extent, trained: Levels, trained_type: str) -> Leve
         if not trained_on_floats and usual in (UNIT, CONTRAST):
             return usual
         never_dark = usual == UNIT and trained.black < 0 and (mean or 0) > 0.25
-        if trained.holds(low, high) and not (sliver or never_dark):
+        centred = usual.black < 0 <= trained.black and high < 2 * -low
+        # A single dim frame may be part of a fade.
+        too_dim = sliver and (mean is not None or low < 0)
+        if trained.holds(low, high) and not (too_dim or never_dark or centred):
             return trained
         if trained.white <= 1 and usual == EIGHT_BITS:
             return usual

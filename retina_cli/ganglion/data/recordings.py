@@ -140,7 +140,7 @@ class Recording:
     @cached_property
     def levels(self) -> Levels:
         """The values of black and white."""
-        return self.facts.levels or usual_levels(*self.extent[:3])
+        return self.facts.levels or usual_levels(*self.extent)
 
     @cached_property
     def extent(self) -> Extent:

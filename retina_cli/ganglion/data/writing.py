@@ -158,9 +158,9 @@ def _fill(draft: StoreDraft, source: RecordingSource) -> RecordingFacts:
 
 def _settled_levels(frames: Rows, source_type: np.dtype, training: int) -> Levels:
     """Those of the first `training` frames, with which the test clip after them must agree."""
-    levels = usual_levels(*sampled_extent(frames.part(0, training), source_type)[:3])
+    levels = usual_levels(*sampled_extent(frames.part(0, training), source_type))
     if training < len(frames):
-        of_clip = usual_levels(*sampled_extent(frames.part(training, len(frames)), source_type)[:3])
+        of_clip = usual_levels(*sampled_extent(frames.part(training, len(frames)), source_type))
         if max(of_clip.white / levels.white, levels.white / of_clip.white) > OTHER_SCALE:
             raise RetinaError(
                 f"The movie's pixels run from {levels}, and the test clip's from {of_clip}. Put "

@@ -21,7 +21,8 @@ def correlations(predicted: np.ndarray, recorded: np.ndarray) -> np.ndarray:
     """Pearson's r. A silent cell has none; a flat prediction for an active cell has 0."""
     unknown = np.isnan(recorded)
     parts = [np.where(unknown, np.nan, part) for part in (predicted, recorded)]
-    a, b = (np.where(unknown, 0, part - known_mean(part, -2, keepdims=True)) for part in parts)
+    with np.errstate(invalid="ignore"):  # A diverged model predicts infinity.
+        a, b = (np.where(unknown, 0, part - known_mean(part, -2, keepdims=True)) for part in parts)
     r = _ratio((a * b).sum(axis=-2), np.sqrt(np.square(a).sum(axis=-2) * np.square(b).sum(axis=-2)))
     ours, theirs = (np.fmax.reduce(part, -2) > np.fmin.reduce(part, -2) for part in parts)
     return np.where(theirs, np.where(ours, r, 0.0), np.nan)

@@ -283,6 +283,8 @@ def _read_timed(
         )
     else:
         times = np.ravel(format_of(response_times).read_times(response_times, clock))
+    if len(times) not in response.shape and len(times) - 1 in response.shape:
+        times = times[:-1]  # The last scan was begun and not finished.
     fitting = [each for each in readings if each.size("t") == len(times)]
     if len({each.meaning for each in fitting}) != 1:
         raise RetinaError(

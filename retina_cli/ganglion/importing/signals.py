@@ -1,5 +1,6 @@
 """Responses on their own clock, spikes or traces, and whether they cover the movie."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -19,6 +20,9 @@ SHORTEST_DROPOUT, FEWEST_CELLS, MOST_DROPOUTS = 5.0, 3, 3
 # A gap of this many samples in a trace is a break, and is not bridged.
 BREAK = 3.5
 
+# Whether the movie stands still between two times, which explains a silence.
+IsStill = Callable[[float, float], bool]
+
 
 class Signal(Protocol):
     @property
@@ -28,7 +32,7 @@ class Signal(Protocol):
     def binned(self, edges: np.ndarray) -> np.ndarray:
         """(bins, cells), with NaN where a response is not known."""
 
-    def check_covers(self, shown: np.ndarray, allow_outside: bool) -> list[str]:
+    def check_covers(self, shown: np.ndarray, allow_outside: bool, is_still: IsStill) -> list[str]:
         """Refuse clocks that disagree, or else say how much is used.
 
         `shown` holds the start and the end of each trial, in order.
@@ -47,7 +51,7 @@ class SpikeSignal:
             counts[(edges[:-1] > start) & (edges[1:] <= stop)] = np.nan
         return counts
 
-    def check_covers(self, shown: np.ndarray, allow_outside: bool) -> list[str]:
+    def check_covers(self, shown: np.ndarray, allow_outside: bool, is_still: IsStill) -> list[str]:
         if not (trains := [train for train in self.trains.times.values() if len(train)]):
             raise RetinaError("There are no spikes to import.")
         total = sum(map(len, trains))
@@ -65,6 +69,7 @@ class SpikeSignal:
             raise RetinaError(f"{spans}; {1 - inside:.0%} fall outside. {cause}.")
         notes = [f"Used {used:,} of {total:,} spikes ({used / total:.1%})."]
         late, early = self._silent_ends(trains, first, last, earliest, latest)
+        late, early = late and not is_still(first, earliest), early and not is_still(latest, last)
         if late or early:
             where = f"first {earliest - first:.3g}" if late else f"last {last - latest:.3g}"
             if not allow_outside:
@@ -77,6 +82,8 @@ class SpikeSignal:
             self.unrecorded += [(-np.inf, earliest)] * late + [(latest, np.inf)] * early
             notes.append(f"The movie's {where} s have no spikes, and count as not recorded.")
         for start, stop in _dropouts(trains, shown):
+            if is_still(start, stop):
+                continue
             self.unrecorded.append((start, stop))
             notes.append(
                 f"No cell fires from {start:.6g} to {stop:.6g} s, which counts as not recorded."
@@ -172,7 +179,7 @@ class TraceSignal:
         enough = covered >= 0.5 * np.diff(edges)[:, None]
         return np.where(enough, integral(left, slope) / np.where(enough, covered, 1), np.nan)
 
-    def check_covers(self, shown: np.ndarray, allow_outside: bool) -> list[str]:
+    def check_covers(self, shown: np.ndarray, allow_outside: bool, is_still: IsStill) -> list[str]:
         covered = np.diff(shown.clip(self.times[0], self.times[-1])).sum() / np.diff(shown).sum()
         used = np.diff(np.searchsorted(self.times, shown)).sum()
         if used < 2 or (not allow_outside and (covered < 0.9 or used < 0.05 * len(self.times))):

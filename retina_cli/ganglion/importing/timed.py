@@ -74,7 +74,8 @@ def bin_by_frames(
             f"Two trials are both shown at {in_order[1:, 0][overlaps][0]:.6g} s. Trials and test "
             "repeats need one shared clock."
         )
-    source.notes += signal.check_covers(in_order, allow_outside or shown.partial)
+    is_still = partial(_is_still, movie, onsets.times)
+    source.notes += signal.check_covers(in_order, allow_outside or shown.partial, is_still)
     if repeats:
         binned = [signal.binned(_edges(times, period, bins)) for times in repeats]
         source.test = [Trial(len(repeats[0]), partial(arranged.frames, 0), binned[0].__getitem__)]
@@ -146,6 +147,15 @@ def _timed_clip(clip: Arranged, times: np.ndarray, shown: Presentation, period: 
     onsets = match_onsets(times, count, length, name)
     frame_period(onsets.times, name, 1 / period)
     return onsets
+
+
+def _is_still(movie: Arranged, onsets: np.ndarray, start: float, stop: float) -> bool:
+    """Judged on a sample of the frames, away from the ends, where cells may still be answering."""
+    margin = min(1.0, (stop - start) / 3)
+    inside = np.argwhere((onsets >= start + margin) & (onsets <= stop - margin))
+    sample = inside[:: max(1, len(inside) // 50)].tolist()
+    frames = (movie.frames(trial % movie.size("n"), slice(at, at + 1)) for trial, at in sample)
+    return len(sample) > 1 and all(np.array_equal(*pair) for pair in pairwise(frames))
 
 
 def _edges(onsets: np.ndarray, period: float, bins: int) -> np.ndarray:

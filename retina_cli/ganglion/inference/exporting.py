@@ -20,6 +20,8 @@ class OneWindow(nn.Module):
         pixels, (lowest, highest) = windows.flatten(1), self.levels.tolerated()
         low, high = pixels.amin(dim=1, keepdim=True), pixels.amax(dim=1, keepdim=True)
         foreign = (low < lowest) | (high > highest)
+        if self.levels.black >= 0:
+            foreign = foreign | ((low < 0) & (high < -2 * low))  # Contrast, about zero.
         if self.levels.white >= EIGHT_BITS.white:
             foreign = foreign | ((high > 0) & (high <= 1))
         return self.network(windows)[:, 0].masked_fill(foreign, torch.nan)

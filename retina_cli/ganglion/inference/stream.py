@@ -62,10 +62,12 @@ class Stream:
                 )
             return levels
         levels = levels_for_model(Extent(frame.dtype, low, high), self._trained, self._pixel_type)
-        if 0 < high <= 1 and levels.white > 2:
-            # One such frame may be part of a fade. A whole history of them is a mask.
+        if 0 < high <= 1 and levels.white > 2 and levels.black >= 0:
+            # One such frame may be part of a fade. A whole history of them is another scale.
             if (dark := self._nearly_black + 1) >= self._network.history:
-                levels_for_model(Extent(frame.dtype, low, high, 0), self._trained, self._pixel_type)
+                levels_for_model(
+                    Extent(frame.dtype, low, high, high), self._trained, self._pixel_type
+                )
             self._nearly_black = dark
         elif low or high:
             self._settled[frame.dtype] = levels

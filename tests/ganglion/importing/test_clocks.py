@@ -127,3 +127,12 @@ def test_one_movie_shown_three_times():
     recording = Recording(import_spikes("r", MOVIE[:1000], trains(), onsets, **SECONDS))
     np.testing.assert_array_equal(recording.frames[:], np.tile(MOVIE[:1000], (3, 1, 1)))
     np.testing.assert_array_equal(recording.responses[:], COUNTS)
+
+
+@pytest.mark.parametrize("blank", [np.s_[:300], np.s_[1200:1600], np.s_[2600:]])
+def test_silence_before_a_blank_screen_is_silence(blank):
+    movie, counts = MOVIE.copy(), COUNTS.copy()
+    movie[blank], counts[blank] = 128, 0
+    times = [(np.repeat(np.arange(3000), cell) + 0.5) / 30 for cell in counts.T]
+    path = import_spikes("r", movie, times, np.arange(3000) / 30, **SECONDS)
+    np.testing.assert_array_equal(Recording(path).responses[:], counts)

@@ -214,3 +214,23 @@ def test_repeats_follow_the_order_of_the_training(repeats, axes):
     counts = RANDOM.poisson(2, (repeats, 100, 3))
     recording = imported(MOVIE[100:], COUNTS[100:], 30, MOVIE[:100], counts.transpose(axes))
     np.testing.assert_array_equal(recording.repeats, counts)
+
+
+@pytest.mark.parametrize("white", [1, 255])
+def test_noise_that_overshoots_keeps_its_scale(white):
+    noise = white * RANDOM.normal(0.5, 0.17, MOVIE.shape)
+    model = fitted(recording := imported(noise, COUNTS, 30))
+    assert recording.levels == (0, white)
+    expected = model.predict(MOVIE[:80] / 255 * white)
+    np.testing.assert_allclose(model.predict(MOVIE[:80]), expected, rtol=1e-4)
+    fade, stream = noise[:80] * np.linspace(0, 1, 80)[:, None, None] ** 2, model.stream()
+    np.testing.assert_allclose(list(map(stream, fade)), model.predict(fade), rtol=1e-3)
+    with pytest.raises(RetinaError, match="--black"):
+        model.predict(noise - white / 2)
+
+
+def test_a_model_of_unit_variance_takes_weaker_contrast_as_it_is():
+    model = fitted(imported(RANDOM.normal(size=MOVIE.shape), COUNTS, 30))
+    black, white = model.levels
+    expected = model.predict(CONTRAST[:80], black=black, white=white)
+    np.testing.assert_array_equal(model.predict(CONTRAST[:80]), expected)
