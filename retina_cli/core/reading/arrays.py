@@ -91,3 +91,14 @@ def open_node(source: str | Path) -> Node:
 def spans(length: int, size: int) -> Iterator[slice]:
     """Consecutive slices of at most `size` that cover `length`."""
     return (slice(start, min(start + size, length)) for start in range(0, length, max(size, 1)))
+
+
+def distinct_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique` with its inverse. Small whole numbers, the usual labels, need no sorting."""
+    if labels.dtype.kind not in "iu" or labels.min() < 0 or labels.max() > 2**17:
+        return np.unique(labels, return_inverse=True)
+    labels = labels.astype(np.intp, copy=False)
+    found = np.flatnonzero(np.bincount(labels))
+    places = np.zeros(found[-1] + 1, np.min_scalar_type(-len(found)))
+    places[found] = np.arange(len(found))
+    return found, places.take(labels)

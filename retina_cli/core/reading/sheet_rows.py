@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from retina_cli.core.errors import RetinaError
+from retina_cli.core.reading.arrays import distinct_labels
 from retina_cli.core.reading.sheet_layout import UNSETTLED, Layout, first_lines
 
 FIELDS_AT_ONCE = 2**19
@@ -86,11 +87,8 @@ def _categories(cells: pd.Series) -> pd.Categorical | None:
         return cells.array
     if (values := cells.to_numpy()).dtype.kind != "i":
         return None
-    if values.min() < 0 or values.max() >= 2**15:
-        return pd.Categorical(values)
-    present = np.bincount(values) > 0
-    codes = (np.cumsum(present, dtype=np.int16) - 1).take(values)
-    return pd.Categorical.from_codes(codes, np.flatnonzero(present), validate=False)
+    names, codes = distinct_labels(values)
+    return pd.Categorical.from_codes(codes, names, validate=False)
 
 
 def _in_pieces(layout: Layout, texts: set[int], options: dict[str, Any]) -> Iterator[pd.DataFrame]:

@@ -83,7 +83,8 @@ def measure_slips(
     active, slips = _active_cells(frames, responses, count), {}
     movie, cells = _spectra(frames, responses, 0, count, active)
     reach = min(round(latest_lag(units, frame_rate) * frame_rate) + 1, FEWEST_FRAMES // 2)
-    filters = np.stack([_clear_part(fft.irfft(movie.conj() * c, count), reach) for c in cells])
+    movie = movie.conj()
+    filters = np.stack([_clear_part(fft.irfft(movie * cell, count), reach) for cell in cells])
     parts = {
         "end": (clip - count, count),
         "test": (clip, _sample_length(frames, min(len(frames) - clip, count))),

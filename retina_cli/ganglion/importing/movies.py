@@ -4,9 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from retina_cli.core.reading.arrays import ArraySource, LazyArray, open_array, spans, split_key
+from retina_cli.core.reading.arrays import ArraySource, LazyArray, open_array, spans
 from retina_cli.ganglion.data.levels import Extent
 from retina_cli.ganglion.importing.axes import Arranged
+from retina_cli.ganglion.importing.formats import is_nwb
 
 PIXELS_AT_ONCE = 1 << 22
 
@@ -18,7 +19,7 @@ def open_movie(
     if isinstance(source, str | Path):
         from retina_cli.core.reading.movies import is_picture_source, open_picture_movie
 
-        if split_key(source)[0].suffix.lower() == ".nwb":
+        if is_nwb(source):
             from retina_cli.ganglion.importing.formats import nwb
 
             return nwb.open_movie(source, frame_times)

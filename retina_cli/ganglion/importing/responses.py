@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from retina_cli.core.errors import RetinaError
-from retina_cli.core.reading.arrays import ArraySource, LazyArray, open_array, spans, split_key
+from retina_cli.core.reading.arrays import ArraySource, LazyArray, open_array, spans
 from retina_cli.ganglion.data.recordings import Units
 from retina_cli.ganglion.data.writing import Trial
 from retina_cli.ganglion.importing.axes import Arranged
+from retina_cli.ganglion.importing.formats import is_nwb
 
 VALUES_AT_ONCE = 1 << 22
 # An empty trial or repeat is padding if every other has this many spikes, since chance then gives
@@ -22,7 +23,7 @@ def open_responses(source: ArraySource, name: str) -> LazyArray:
     """An array in which NaN may stand for what is not known."""
     if isinstance(source, np.ma.MaskedArray):
         source = np.ma.filled(source.astype(np.float64), np.nan)
-    if isinstance(source, str | Path) and split_key(source)[0].suffix.lower() == ".nwb":
+    if isinstance(source, str | Path) and is_nwb(source):
         from retina_cli.ganglion.importing.formats.nwb import open_series
 
         array = open_series(source)

@@ -44,7 +44,7 @@ def describe_sources(
 def _files_behind(source: str | Path, name: str, frame_times: ArraySource | None) -> list[Path]:
     """Those that a folder holds, or that an HDF5 or NWB file points to."""
     from retina_cli.core.reading.movies import source_files
-    from retina_cli.ganglion.importing.formats import nwb, suite2p
+    from retina_cli.ganglion.importing.formats import is_nwb, nwb, suite2p
 
     if (path := split_key(source)[0]).is_dir():
         return (
@@ -57,7 +57,7 @@ def _files_behind(source: str | Path, name: str, frame_times: ArraySource | None
     from retina_cli.core.reading.hdf5 import linked_files
 
     files = linked_files(path)
-    if path.suffix.lower() == ".nwb" and name.endswith("stimulus"):
+    if is_nwb(source) and name.endswith("stimulus"):
         files += nwb.external_files(source, frame_times if name == "stimulus" else None)
     return files
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from natsort import natsorted
 
-from retina_cli.core.reading.arrays import spans
+from retina_cli.core.reading.arrays import distinct_labels, spans
 
 SPIKES_AT_ONCE = 2**17
 THREADS = 2
@@ -101,20 +101,11 @@ def numbered(labels: Callable[[slice], np.ndarray], length: int) -> tuple[np.nda
     places: dict[object, int] = {}
     owners = np.empty(length, np.uint8)
     for piece in spans(length, SPIKES_AT_ONCE):
-        distinct, inverse = _distinct(labels(piece))
+        distinct, inverse = distinct_labels(labels(piece))
         known = [places.setdefault(label, len(places)) for label in distinct.tolist()]
         owners = owners.astype(np.min_scalar_type(len(places)), copy=False)
         owners[piece] = np.array(known, owners.dtype).take(inverse)
     return owners, list(places)
-
-
-def _distinct(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`np.unique` with its inverse. Small whole numbers, the usual labels, need no sorting."""
-    if labels.dtype.kind not in "iu" or labels.min() < 0 or labels.max() > SPIKES_AT_ONCE:
-        return np.unique(labels, return_inverse=True)
-    labels = labels.astype(np.intp)
-    present = np.bincount(labels) > 0
-    return np.flatnonzero(present), (np.cumsum(present) - 1).take(labels)
 
 
 def _covered(edges: np.ndarray, intervals: np.ndarray) -> np.ndarray:

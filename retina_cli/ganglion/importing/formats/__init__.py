@@ -23,6 +23,10 @@ class SpikeFormat(Protocol):
         """The onsets of frames, or the times of a trace's samples, in seconds."""
 
 
+def is_nwb(source: ArraySource) -> bool:
+    return isinstance(source, str | Path) and split_key(source)[0].suffix.lower() == ".nwb"
+
+
 def format_of(source: ArraySource) -> SpikeFormat:
     name = "arrays"
     if isinstance(source, str | Path):
