@@ -34,14 +34,14 @@ def build(name: str, recording: Recording, fast: bool) -> CellModel:
     session = Session(height=height, width=width, cells=len(recording.cells), frame_rate=100)
     model = kind(options, options.architecture([session], seed=0))
     statistics = measure_statistics(recording, recording.splits["train"])
-    model.readout().fit_scales(statistics, model.likelihood, options.standardise)
+    model.readout().fit_scales(statistics, options.standardise)
     model.fast = fast
     return model
 
 
 def training_step(model: CellModel, recording: Recording) -> Callable[[], None]:
     """Reading a batch, the forward and backward passes, and Adam."""
-    windows = Windows(recording, recording.splits["train"], model.history, model.options.run, BATCH)
+    windows = Windows(recording, recording.splits["train"], model.window, model.options.run, BATCH)
     batches = (batch for epoch in count() for batch in windows.batches(0, epoch))
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
 
@@ -55,8 +55,8 @@ def training_step(model: CellModel, recording: Recording) -> Callable[[], None]:
 
 
 def prediction(model: CellModel, recording: Recording, windows: int) -> tuple[Callable, int]:
-    movie = recording.frames.part(0, windows + model.history)
-    return lambda: list(outputs(model.eval(), movie, model.history)), windows
+    movie = recording.frames.part(0, windows + model.window.warm_up)
+    return lambda: list(outputs(model.eval(), movie, model.window.warm_up)), windows
 
 
 def contenders(name: str, recording: Recording, fast: bool) -> dict[str, Contender]:

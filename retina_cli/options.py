@@ -17,6 +17,10 @@ def _path(value: Any) -> Any:
     return Path(value) if isinstance(value, os.PathLike) else value
 
 
+def _several(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else (value,)
+
+
 def _array(value: Any) -> Any:
     return np.asarray(value) if isinstance(value, list) or hasattr(value, "__array__") else value
 
@@ -46,7 +50,8 @@ class Options(Settings):
 class TrainingInputs(Options):
     """What a model learns from. None leaves the choice to the model's task."""
 
-    data: AnyPath | None = None
+    data: Annotated[tuple[AnyPath, ...], BeforeValidator(_several)] = ()
+    """A cell model takes several recordings, as sessions."""
     start_from: AnyPath | None = None
     patient: Patient | str | Path | None = None
     resolution: int | None = None
@@ -86,6 +91,7 @@ class ScoringOptions(Options):
     baseline: bool = False
     patient: Patient | str | Path | None = None
     data: AnyPath | None = None
+    session: int | str | None = None
     split: str = "test"
     per_cell: bool = False
     seed: Seed = 0

@@ -7,6 +7,7 @@ that this module is instant to import.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 
@@ -65,7 +66,7 @@ class Task(Protocol[TaskRun]):
     ) -> Iterator[tuple[str, Figure]]:
         """The figures of an HTML report, with their captions."""
 
-    def exportable(self, run: TaskRun) -> Exportable: ...
+    def exportable(self, run: TaskRun, session: str | None) -> Exportable: ...
 
 
 class EncoderTask(Task["EncoderRun"]):
@@ -82,11 +83,13 @@ class EncoderTask(Task["EncoderRun"]):
     }
 
     def plan(self, recipe: Recipe, inputs: TrainingInputs) -> Plan:
+        if len(inputs.data) > 1:
+            raise UsageError(f"{recipe.model} learns from one store of pairs. Give --data once.")
         from retina_cli.prosthesis.training import plan
 
         return plan(
             recipe,
-            data=inputs.data,
+            data=inputs.data[0] if inputs.data else None,
             patient=inputs.patient,
             resolution=inputs.resolution,
             targets=inputs.targets,
@@ -133,7 +136,9 @@ class EncoderTask(Task["EncoderRun"]):
 
         return for_report(runs, options.targets, options.device)
 
-    def exportable(self, run: EncoderRun) -> Exportable:
+    def exportable(self, run: EncoderRun, session: str | None) -> Exportable:
+        if session is not None:
+            raise UsageError(f"--session does not apply to {run.model} runs.")
         from retina_cli.prosthesis.inference.exporting import exportable
 
         return exportable(run)
@@ -149,14 +154,14 @@ class CellTask(Task["CellRun"]):
     models = models.MODELS
     columns = cell_columns.COLUMNS
     validation = cell_columns.VALIDATION_R
-    scoring_options = ("data", "split", "per_cell")
+    scoring_options = ("data", "session", "split", "per_cell")
     figures: ClassVar = dict.fromkeys(
-        ("traces", "seeds", "noise", "scarcity", "mosaic", "cells"), ("data",)
+        ("traces", "seeds", "noise", "scarcity", "mosaic", "cells"), ("data", "session")
     )
 
     def plan(self, recipe: Recipe, inputs: TrainingInputs) -> Plan:
         inputs.refuse_all_but(("data", "start_from"), f"{recipe.model}, which is a cell model")
-        from retina_cli.ganglion.training import plan
+        from retina_cli.ganglion.training.planning import plan
 
         return plan(recipe, data=inputs.data, start_from=inputs.start_from)
 
@@ -183,6 +188,10 @@ class CellTask(Task["CellRun"]):
     def draw(self, kind: str, runs: Sequence[CellRun], options: ScoringOptions) -> Figure:
         from retina_cli.ganglion.evaluation import figures
 
+        runs = [run.select(options.session, options.data) for run in runs]
+        if kind not in ("seeds", "noise"):
+            for run in runs:
+                run.only_session()
         if of_one := {"mosaic": figures.mosaic, "cells": figures.cells}.get(kind):
             return of_one(runs[0], options.data, options.device)
         of_all = {
@@ -198,16 +207,19 @@ class CellTask(Task["CellRun"]):
     ) -> Iterator[tuple[str, Figure]]:
         from retina_cli.ganglion.evaluation.figures import for_report
 
-        return for_report(runs, options.data, options.device)
+        by_run = [run.select(data=options.data).each_session() for run in runs]
+        for sessions in zip_longest(*by_run):
+            yield from for_report(list(filter(None, sessions)), options.data, options.device)
 
-    def exportable(self, run: CellRun) -> Exportable:
+    def exportable(self, run: CellRun, session: str | None) -> Exportable:
         from retina_cli.ganglion.inference.exporting import exportable
 
-        return exportable(run)
+        return exportable(run.select(session))
 
     def _frames(self, runs: Sequence[CellRun], options: ScoringOptions) -> list[ScoredFrames]:
         from retina_cli.ganglion.evaluation.scored_frames import ScoredFrames
 
+        runs = [run.select(options.session) for run in runs]
         return ScoredFrames.for_runs(runs, options.data, options.device, options.split)
 
 

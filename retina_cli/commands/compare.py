@@ -3,6 +3,7 @@ from retina_cli.commands.options import (
     Data,
     Device,
     OneRun,
+    Session,
     Split,
     expand_one,
     print_records,
@@ -15,6 +16,7 @@ def run(
     table: AsTable = False,
     data: Data = None,
     split: Split = "test",
+    session: Session = None,
     device: Device = "auto",
 ) -> None:
     """Compare two cell models, cell by cell.
@@ -27,5 +29,5 @@ def run(
     from retina_cli.ganglion.evaluation.scored_frames import ScoredFrames
     from retina_cli.ganglion.runs import CellRun
 
-    runs = [CellRun.load(expand_one(path)) for path in (first, second)]
-    print_records(compare(*ScoredFrames.for_runs(runs, data, device, split)), table)
+    runs = [CellRun.load(expand_one(path)).select(session) for path in (first, second)]
+    print_records(compare(*ScoredFrames.by_run(runs, data, device, split)), table)

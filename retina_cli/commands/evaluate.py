@@ -9,6 +9,7 @@ from retina_cli.commands.options import (
     Limit,
     Refine,
     Runs,
+    Session,
     Split,
     Targets,
     open_runs,
@@ -33,6 +34,7 @@ def run(
     per_cell: Annotated[
         bool, Option("--per-cell", help="Cell models: one record for each cell.")
     ] = False,
+    session: Session = None,
     device: Device = "auto",
 ) -> None:
     """Score runs on test data.
@@ -51,6 +53,7 @@ def run(
         optimum=optimum,
         baseline=baseline,
         data=data,
+        session=session,
         split=split,
         per_cell=per_cell,
         device=device,

@@ -1,9 +1,10 @@
-from retina_cli.commands.options import Force, OneRun, OutputFile, expand_one, output_file
+from retina_cli.commands.options import Force, OneRun, OutputFile, Session, expand_one, output_file
 
 
 def run(
     run: OneRun,
     output: OutputFile,
+    session: Session = None,
     force: Force = False,
 ) -> None:
     """Export a run to ONNX, checked in onnxruntime.
@@ -17,5 +18,6 @@ def run(
     from retina_cli.tasks import load_run, task_of
 
     trained = load_run(open_run(expand_one(run)))
+    origin = trained.store.content + (f" session {session}" if session else "")
     with output_file(output, force) as file:
-        write_onnx(lambda: task_of(trained.model).exportable(trained), trained.store.content, file)
+        write_onnx(lambda: task_of(trained.model).exportable(trained, session), origin, file)

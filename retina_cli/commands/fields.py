@@ -5,6 +5,7 @@ from retina_cli.commands.options import (
     Force,
     OneRun,
     OptionalFile,
+    Session,
     expand_one,
     output_file,
     print_records,
@@ -17,6 +18,7 @@ def run(
     output: OptionalFile = None,
     table: AsTable = False,
     data: Data = None,
+    session: Session = None,
     device: Device = "auto",
     force: Force = False,
 ) -> None:
@@ -31,10 +33,11 @@ def run(
     """
     from retina_cli.ganglion.analysis.receptive_fields import field_records, save_fields
     from retina_cli.ganglion.inference.trained import TrainedModel
+    from retina_cli.ganglion.runs import CellRun
 
     if output and table:
         raise UsageError("-o saves arrays and --table prints records. Give one of them.")
-    model = TrainedModel(expand_one(run), device)
+    model = TrainedModel(CellRun.load(expand_one(run)).select(session, data), device)
     if output:
         with output_file(output, force) as file:
             save_fields(model, model.recording(data), file)

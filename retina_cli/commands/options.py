@@ -50,6 +50,10 @@ Refine = Annotated[
 Data = Annotated[
     Path | None, Option(help="Cell models: the recording. Default: the one trained on.")
 ]
+Session = Annotated[
+    str | None,
+    Option(metavar="NAME|NUMBER", help="Cell models: one of a run's sessions. They count from 0."),
+]
 Split = Annotated[str, Option(metavar="test|val|train", help="Cell models: the frames to score.")]
 FrameRate = Annotated[float | None, Option(metavar="HZ", help="The movie's frames a second.")]
 PixelSize = Annotated[float | None, Option(metavar="UM", help="A pixel's side on the retina.")]

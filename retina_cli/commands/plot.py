@@ -10,6 +10,7 @@ from retina_cli.commands.options import (
     OptionalFile,
     Refine,
     Runs,
+    Session,
     Targets,
     expand,
     output_file,
@@ -31,6 +32,7 @@ def run(
     targets: Targets = None,
     refine: Refine = 0,
     data: Data = None,
+    session: Session = None,
     device: Device = "auto",
     force: Force = False,
 ) -> None:
@@ -44,7 +46,7 @@ def run(
     from retina_cli.studies.figures import write_figure
 
     options = ScoringOptions.of(
-        patient=patient, targets=targets, refine=refine, data=data, device=device
+        patient=patient, targets=targets, refine=refine, data=data, session=session, device=device
     )
     with output_file(output or Path(f"{kind}.png"), force) as file:
         write_figure(kind, expand(runs), options, file)

@@ -12,6 +12,7 @@ from retina_cli.commands.options import (
     OneRun,
     OutputFile,
     PixelSize,
+    Session,
     White,
     expand_one,
     output_file,
@@ -27,6 +28,7 @@ def run(
     frame_rate: FrameRate = None,
     pixel_um: PixelSize = None,
     channel: Channel = None,
+    session: Session = None,
     device: Device = "auto",
     force: Force = False,
 ) -> None:
@@ -44,7 +46,7 @@ def run(
     from retina_cli.ganglion.data.levels import given_levels
     from retina_cli.ganglion.inference.trained import TrainedModel
 
-    model, movie = TrainedModel(expand_one(run), device), expand_one(movie)
+    model, movie = TrainedModel(expand_one(run), device, session=session), expand_one(movie)
     blocks = model.predict_blocks(movie, given_levels(black, white), frame_rate, pixel_um, channel)
     with output_file(output, force) as file:
         save_blocks(file, blocks, files_among(movie))

@@ -5,6 +5,7 @@ from retina_cli.commands.options import (
     Limit,
     Runs,
     Seed,
+    Session,
     Targets,
     open_runs,
     print_records,
@@ -18,6 +19,7 @@ def run(
     limit: Limit = None,
     data: Data = None,
     seed: Seed = 0,
+    session: Session = None,
     device: Device = "auto",
 ) -> None:
     """Score runs under noise and faults.
@@ -29,5 +31,7 @@ def run(
     from retina_cli.options import ScoringOptions
     from retina_cli.studies.evaluation import robustness
 
-    options = ScoringOptions.of(targets=targets, limit=limit, data=data, seed=seed, device=device)
+    options = ScoringOptions.of(
+        targets=targets, limit=limit, data=data, session=session, seed=seed, device=device
+    )
     print_records(robustness(open_runs(runs), options), table)

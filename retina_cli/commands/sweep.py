@@ -9,7 +9,7 @@ from retina_cli.commands.options import (
     Force,
     OptionalFolder,
     Scheduler,
-    expand_one,
+    expand,
     given,
     print_records,
 )
@@ -20,7 +20,8 @@ def run(
     file: Annotated[Path, Argument(help="A TOML file with a grid or a search space.")],
     output: OptionalFolder = None,
     data: Annotated[
-        Path | None, Option(help="Pairs or a recording, in place of the file's.")
+        list[Path] | None,
+        Option(help="Pairs or a recording, in place of the file's. Repeat it for sessions."),
     ] = None,
     table: AsTable = False,
     scheduler: Scheduler = None,
@@ -39,7 +40,8 @@ def run(
     from retina_cli.studies.spaces import Sweep
     from retina_cli.studies.sweeps import run_sweep, sweep_records
 
-    sweep = Sweep.load(file, **given(data=data and str(expand_one(data))))
+    paths = list(map(str, expand(data)))
+    sweep = Sweep.load(file, **given(data=paths[0] if len(paths) == 1 else paths or None))
     path = run_sweep(
         sweep, output or RUNS / file.stem, scheduler=scheduler, device=device, force=force
     )

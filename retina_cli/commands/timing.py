@@ -4,6 +4,7 @@ from retina_cli.commands.options import (
     Device,
     Limit,
     Runs,
+    Session,
     Targets,
     open_runs,
     print_records,
@@ -16,6 +17,7 @@ def run(
     targets: Targets = None,
     limit: Limit = None,
     data: Data = None,
+    session: Session = None,
     device: Device = "auto",
 ) -> None:
     """Measure throughput and latency.
@@ -27,5 +29,7 @@ def run(
     from retina_cli.options import ScoringOptions
     from retina_cli.studies.evaluation import timing
 
-    options = ScoringOptions.of(targets=targets, limit=limit, data=data, device=device)
+    options = ScoringOptions.of(
+        targets=targets, limit=limit, data=data, session=session, device=device
+    )
     print_records(timing(open_runs(runs), options), table)

@@ -10,6 +10,7 @@ from retina_cli.commands.options import (
     Scheduler,
     Seed,
     Targets,
+    expand,
     expand_one,
     given,
 )
@@ -26,8 +27,11 @@ def run(
         ),
     ],
     data: Annotated[
-        Path | None,
-        Option(help="Pairs or a recording, or - to read the path. Default: the one in data/"),
+        list[Path] | None,
+        Option(
+            help="Pairs or a recording, or - to read the path. Repeat it to fit sessions together. "
+            "Default: the one in data/"
+        ),
     ] = None,
     output: OptionalFolder = None,
     seed: Seed = 0,
@@ -54,10 +58,15 @@ def run(
         float | None, Option(help="Cell models: the learning rate outside the core.")
     ] = None,
     loss: Annotated[
-        str | None, Option(help="e2e: mse or legibility. Cell models: mse, mae or poisson.")
+        str | None,
+        Option(help="e2e: mse or legibility. Cell models: poisson, gaussian, mse or mae."),
     ] = None,
     history: Annotated[
-        int | None, Option(help="Cell models: frames in a window. Default: 40.")
+        int | None,
+        Option(
+            help="Cell models: frames in a window. Default: 40, or for ln and subunit "
+            "from the data."
+        ),
     ] = None,
     hidden: Annotated[int | None, Option(help="The width of the hidden layers or state.")] = None,
     latent: Annotated[
@@ -90,6 +99,7 @@ def run(
     Example:
       retina train --model cinn
       retina train --model cfc --seeds 5 --loss mse
+      retina train --model subunit --data monday.zarr --data tuesday.zarr
     """
     from retina_cli.tasks import task_of
 
@@ -101,7 +111,7 @@ def run(
         model=model,
         preset=preset,
         seed=seed,
-        data=data and expand_one(data),
+        data=data and expand(data),
         start_from=start_from and expand_one(start_from),
         patient=patient,
         resolution=resolution,

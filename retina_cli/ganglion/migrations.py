@@ -1,19 +1,31 @@
 """Cell models' runs of older formats. The numbers here belong to those formats."""
 
+from typing import TYPE_CHECKING
+
 from retina_cli.core.storage.files import digest
 from retina_cli.core.storage.migrations import Section
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def run_from_format_1(settings: Section, facts: Section) -> None:
     session, options = facts.pop("shape"), settings["options"]
     seed, typical_size = session.pop("seed"), session.pop("typical_size")
     settings["parent"] = settings.pop("from")
-    settings["data"] = {
+    identity = {
         "content": settings["data"],
         "frame_rate": session["frame_rate"],
         "units": facts["units"],
         "cells": digest(facts["cells"]),
     }
+    settings["data"], settings["split"] = [identity], [settings["split"]]
+    moved = {key: facts.pop(key) for key in ("cells", "synthetic", "train_minutes")}
+    facts["sessions"] = [{"name": facts["data"], "paths": facts.pop("data_paths")} | moved]
+    del facts["units"]
+    session |= {"history": options["history"], "first_lag": 1, "loss": options["loss"]}
+    if settings["model"] in ("ln", "subunit"):
+        options["first_lag"] = 1
     match settings["model"]:
         case "ln":
             own: Section = {"knots": 17, "knot_spacing": 0.5, "bend_gain": 5.0}
@@ -43,16 +55,30 @@ def _subunit_of_format_1(history: int, frame_rate: float, typical_size: float) -
         "largest_size": 2 * typical_size,
         "stride": stride,
         "kernel": 3 * stride + 2,
-        "taps": taps,
-        "gain_taps": gaps + 1,
-        "dilations": [1, max(1, room // 3), room - max(1, room // 3)],
+        "timing": {
+            "frame_rate": frame_rate,
+            "first_lag": 1,
+            "history": history,
+            "taps": taps,
+            "gain_taps": gaps + 1,
+            "dilations": [1, max(1, room // 3), room - max(1, room // 3)],
+        },
         "resting_activity": 0.35,
         "highest_rate": 50.0,
         "half_saturation": 4.6,
     }
 
 
-def weight_from_format_1(name: str) -> str:
+def weights_from_format_1(stored: dict[str, "Tensor"]) -> dict[str, "Tensor"]:
+    weights = {_name_from_format_1(name): value for name, value in stored.items()}
+    if "core.spatial" in weights:
+        weights["core.spatial"] = weights["core.spatial"][..., None]  # One colour.
+    # Only training reads these, and a finished run trains no further.
+    scale = weights["readouts.0.rate_scale"]
+    return weights | {"readouts.0.cell_weights": scale.new_ones(len(scale))}
+
+
+def _name_from_format_1(name: str) -> str:
     """Format 1 had one session, and kept all of its readout beside the core."""
     if name.startswith("core."):
         return name

@@ -29,6 +29,7 @@ def evaluate(
     optimum: bool = False,
     baseline: bool = False,
     data: os.PathLike[str] | str | None = None,
+    session: str | int | None = None,
     split: str = "test",
     per_cell: bool = False,
     device: str = "auto",
@@ -46,6 +47,7 @@ def evaluate(
         optimum: Encoders: add a record for the best that long optimisation finds.
         baseline: Encoders: add a record for no stimulus at all.
         data: Cell models: the recording. Default: the one trained on.
+        session: Cell models: the name or number of the one to score. Default: each.
         split: Cell models: "test", "val" or "train".
         per_cell: Cell models: one record for each cell.
         device: "auto", "cpu" or "cuda".
@@ -63,6 +65,7 @@ def evaluate(
         optimum=optimum,
         baseline=baseline,
         data=data,
+        session=session,
         split=split,
         per_cell=per_cell,
         device=device,

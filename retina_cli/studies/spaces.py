@@ -37,12 +37,13 @@ class Sweep(Settings):
     minutes: float | None = Field(None, gt=0)
     prune: bool | None = None
     """By default a search prunes, and a grid does not."""
-    fixed: dict[str, Value] = Field(default_factory=dict)
+    fixed: dict[str, Value | list[str]] = Field(default_factory=dict)
+    """Only `data` may be a list, of sessions."""
     grid: dict[str, list[Value]] = Field(default_factory=dict)
     space: dict[str, Range | list[Value]] = Field(default_factory=dict)
 
     @classmethod
-    def load(cls, path: Path, **fixed: str) -> "Sweep":
+    def load(cls, path: Path, **fixed: str | list[str]) -> "Sweep":
         values = read_toml(path)
         if isinstance(values.setdefault("fixed", {}), dict):
             values["fixed"] |= fixed

@@ -45,6 +45,10 @@ CHOICES_TO_TRY = 20
 
 def _from_format_1(settings: Section, facts: Section) -> None:
     del settings["inputs"]
+    sweep = settings["sweep"]
+    varied = (sweep["grid"] or sweep["space"]).get("model")
+    if set(varied or [sweep["fixed"].get("model", sweep["model"])]) <= {"ln", "subunit"}:
+        sweep["fixed"]["first_lag"] = 1
 
 
 _TRIAL_RUN = r"trial-\d+-seed\d+(\.partial)?"

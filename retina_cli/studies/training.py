@@ -1,7 +1,7 @@
 """Training one run, or one for each of several seeds."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,7 +24,7 @@ def train(
     model: str,
     output: Path | str | None = None,
     *,
-    data: os.PathLike[str] | str | None = None,
+    data: os.PathLike[str] | str | Sequence[os.PathLike[str] | str] | None = None,
     start_from: Path | str | None = None,
     patient: "Patient | Path | str | None" = None,
     resolution: int | None = None,
@@ -58,7 +58,8 @@ def train(
         model: An encoder (down, linear, nn, inn, cinn, cinn-tuned, e2e) or a cell model (ln,
             convnet, lstm, ltc, cfc, subunit).
         output: The run's folder. Default: runs/MODEL.
-        data: Pairs or a recording. Default: the one in data/.
+        data: Pairs, a recording, or a list of recordings to fit together. Default: the one in
+            data/.
         start_from: The run whose core to keep, or the cINN to tune.
         patient: Encoders: a `Patient`, a patient file, or "paper". Default: that of the pairs.
         resolution: Encoders: pixels along each side of the field.
@@ -68,7 +69,7 @@ def train(
         epochs, steps, minutes: The length of training, which ends at the first that it reaches.
         batch_size: Items in a step.
         lr, head_lr: The learning rate, and for cell models the one outside the core.
-        loss: e2e: "mse" or "legibility". Cell models: "poisson", "mse" or "mae".
+        loss: e2e: "mse" or "legibility". Cell models: "poisson", "gaussian", "mse" or "mae".
         history: Cell models: frames in a window.
         hidden: The width of the hidden layers or state.
         latent, subsequences, overlap: lstm, ltc and cfc: the width of the encoder's output, and the

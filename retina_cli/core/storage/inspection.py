@@ -35,6 +35,8 @@ def _flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
     for key, value in table.items():
         if isinstance(value, dict):
             yield from _flatten(value, f"{prefix}{key}.")
+        elif isinstance(value, list) and value and isinstance(value[0], dict):
+            yield from _flatten({str(at): each for at, each in enumerate(value)}, f"{prefix}{key}.")
         elif isinstance(value, list):
             yield (
                 prefix + key,

@@ -3,8 +3,8 @@
 Format 2 changed these from format 1:
 
 - A run records its architecture, and keeps fingerprints of the data that it was trained on.
-- A cell model's run names its recording by frame rate, units and cells as well as by content, and
-  its weights are grouped into a core and readouts.
+- A cell model's run names each of its recordings by frame rate, units and cells as well as by
+  content, and its weights are grouped into a core and readouts.
 - A sweep's settings no longer hold its first trial's inputs, since each run holds its own.
 
 What a change means is known only to the owner of that kind of store, which supplies the steps.

@@ -15,7 +15,7 @@ from retina_cli.core.storage.manifests import PLAIN_MANIFEST, Kind, Store
 if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
-    from torch import nn
+    from torch import Tensor, nn
 
 RUNS = Path("runs")
 BEST, LAST, HISTORY, SEEN = "best.safetensors", "last.safetensors", "history.csv", "seen.npz"
@@ -101,8 +101,8 @@ class Run:
 
         return load_arrays(self.store.verified(SEEN)) if SEEN in self.store.files else None
 
-    def weight_name(self, stored: str) -> str:
-        """What a stored weight is called today."""
+    def migrated_weights(self, stored: "dict[str, Tensor]") -> "dict[str, Tensor]":
+        """The stored weights, with today's names and shapes."""
         return stored
 
     def restore(self, network: "nn.Module") -> None:
@@ -110,8 +110,7 @@ class Run:
         from safetensors.torch import load_file
 
         with reading(path := self.store.verified(BEST), "this network's weights"):
-            weights = {self.weight_name(name): value for name, value in load_file(path).items()}
-            network.load_state_dict(weights)
+            network.load_state_dict(self.migrated_weights(load_file(path)))
         network.eval()
         if self.diverged:
             log(f"{self.path} diverged in training. These are its best weights from before that.")

@@ -125,6 +125,9 @@ def _changes(old: Section, new: Section) -> Iterator[str]:
         before, after = old.get(key), new.get(key)
         if isinstance(before, dict) and isinstance(after, dict):
             yield from _changes(before, after)
+        elif isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
+            for was, now in zip(before, after, strict=True):
+                yield from _changes({key: was}, {key: now})
         elif before != after:
             yield f"{key} was {before!s:.30}, is now {after!s:.30}"
 

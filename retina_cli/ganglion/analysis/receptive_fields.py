@@ -69,7 +69,7 @@ class ReceptiveFields:
 
 def receptive_fields(model: TrainedModel, recording: Recording) -> ReceptiveFields:
     """Gradients of each cell's rate, averaged over the training windows that drive it hardest."""
-    history = model.history
+    history = model.warm_up
     sample = spread_sample(recording.bin_splits["train"], FRAMES_TO_SEARCH, 10 * history + 200)
     ranges = usable(sample, history, "training")
     starts = np.concatenate([np.arange(start, stop - history) for start, stop in ranges])
@@ -85,7 +85,7 @@ def receptive_fields(model: TrainedModel, recording: Recording) -> ReceptiveFiel
         rates.topk(min(WINDOWS_PER_CELL, len(rates)), dim=0).indices.T.cpu()
     ):
         windows = torch.from_numpy(
-            recording.frames_by_bin.gather(starts[chosen].tolist(), history)
+            recording.frames_by_bin.gather(starts[chosen].tolist(), model.history)
         ).to(model.device)
         gradient = (
             _gradients(model, gain * windows.float() + offset, torch.full((len(windows),), cell))

@@ -28,11 +28,6 @@ def misalignments(recording: Recording, history_s: float = 0.0) -> list[str]:
 
 
 def check_usable(recording: Recording, history_s: float) -> None:
-    if len(shape := recording.frames.shape) == 4:
-        raise RetinaError(
-            f"{recording.path} has {shape[3]} colour channels, and the models take grey movies. "
-            "Import one of them with --channel."
-        )
     if found := misalignments(recording, history_s):
         raise RetinaError(
             f"In {recording.path}, {found[0]} Then import it again or, if it is right as it is, "

@@ -1,5 +1,7 @@
 """The recording store: one timeline of frames and responses, cut into trials and splits."""
 
+from collections import Counter
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
@@ -173,6 +175,15 @@ class Recording:
         """The frames of each trial."""
         borders = self.array("borders").tolist()
         return [self.frames.part(*trial) for trial in splits.trials_between(borders)]
+
+
+def distinct_names(recordings: Sequence[Recording]) -> list[str]:
+    """Their names, with the folder before any that several have."""
+    counts = Counter(recording.name for recording in recordings)
+    return [
+        each.name if counts[each.name] == 1 else str(each.path.parent / each.name)
+        for each in recordings
+    ]
 
 
 def sampled_extent(frames: Rows, source_type: np.dtype) -> Extent:

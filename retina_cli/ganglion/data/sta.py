@@ -54,7 +54,7 @@ def spike_triggered_average(recording: Recording, ranges: Ranges, lags: int) -> 
         windows += known[lags:].sum(axis=0)
     statistics = measure_statistics(recording, ranges)
     spikes = (windows * (statistics.mean - statistics.baseline)).astype(np.float32)
-    return total / np.maximum(spikes, 1e-12)[:, None, None, None]
+    return total / np.maximum(spikes, 1e-12).reshape(-1, 1, *[1] * len(shape))
 
 
 @dataclass
@@ -69,17 +69,20 @@ class RoughFields:
     """(cells, H, W), of unit length and positive at the centre."""
     courses: np.ndarray
     """(cells, lags), of unit length, oldest frame first."""
+    colours: np.ndarray
+    """(cells, channels), of unit length and positive where strongest. Grey has one channel."""
 
 
-def find_fields(recording: Recording, ranges: Ranges, lags: int) -> RoughFields:
+def find_fields(recording: Recording, ranges: Ranges, lags: int, first_lag: int) -> RoughFields:
     """Spike-triggered averages, whitened by the stimulus covariance in space and in time."""
     shape, cells = recording.frames_by_bin.shape[1:], len(recording.cells)
     bumps = _bumps(lags)
     count = max(2000, int(MULTIPLICATIONS / (np.prod(shape) * cells * bumps.shape[1])))
     cross = np.zeros((cells, bumps.shape[1], int(np.prod(shape))), np.float32)
-    covariance, power = np.zeros((bumps.shape[1],) * 2), np.zeros(shape)
+    covariance, power = np.zeros((bumps.shape[1],) * 2), np.zeros(shape[:2])
+    channels = int(np.prod(shape[2:]))
     for frames, responses, _ in _centred_pieces(recording, ranges, lags, count):
-        cross += _correlate(frames, responses, bumps)
+        cross += _correlate(frames, np.roll(responses, 1 - first_lag, axis=0), bumps)
         # Two dozen pixels are enough for the covariance over time.
         traces = np.lib.stride_tricks.sliding_window_view(
             frames[:, :: max(1, frames.shape[1] // 23)], lags, axis=0
@@ -88,20 +91,23 @@ def find_fields(recording: Recording, ranges: Ranges, lags: int) -> RoughFields:
         covariance += filtered.T @ filtered
         # The spatial spectrum is that of the movie's changes, since those are what cells answer.
         changes = (frames[lags // 4 + 1 :: 32] - frames[: -(lags // 4 + 1) : 32]).reshape(
-            -1, *shape
+            -1, *shape[:2], channels
         )
-        power += np.square(fft.dctn(changes, axes=(1, 2), norm="ortho")).sum(axis=0)
+        power += np.square(fft.dctn(changes, axes=(1, 2), norm="ortho")).sum(axis=(0, 3))
     values, vectors = np.linalg.eigh(covariance)
     # The covariance's inverse square root, with a ridge for lags that the movie cannot tell apart.
     half = (vectors / np.sqrt(values + 1e-3 * values.mean() + 1e-12)) @ vectors.T
     sharpen = 1 / (power + power.mean() + 1e-12)
     found = []
     for average in cross:
-        spectrum = (
-            fft.dctn((half @ average).reshape(-1, *shape), axes=(1, 2), norm="ortho") * sharpen
-        )
+        planes = np.moveaxis((half @ average).reshape(-1, *shape[:2], channels), 3, 0)
+        spectrum = fft.dctn(planes.reshape(-1, *shape[:2]), axes=(1, 2), norm="ortho") * sharpen
         centre, size, image, course = _locate(spectrum.astype(np.float32))
-        found.append((centre, size, image, _unit((bumps @ half @ course)[::-1])))
+        by_colour = course.reshape(channels, -1)
+        colours = np.linalg.svd(by_colour)[0][:, 0]
+        colours *= np.sign(colours[np.abs(colours).argmax()])
+        course = _unit((bumps @ half @ (colours @ by_colour))[::-1])
+        found.append((centre, size, image, course, _unit(colours)))
     return RoughFields(*map(np.array, zip(*found, strict=True)))
 
 

@@ -11,7 +11,9 @@ from retina_cli.ganglion.data.splits import Ranges
 from retina_cli.ganglion.data.windows import spread_sample
 
 PIXELS_FOR_STATISTICS = 1 << 24
-RESPONSES_FOR_STATISTICS = 1 << 26
+RESPONSES_FOR_STATISTICS, RESPONSES_FOR_STEP = 1 << 26, 1 << 20
+# Spike counts are never this many times as variable as Poisson ones. Rates that were rounded are.
+HIGHEST_FANO_FACTOR = 10
 
 
 @dataclass
@@ -24,10 +26,13 @@ class Statistics:
     lowest: np.ndarray
     highest: np.ndarray
     mean: np.ndarray
+    variance: np.ndarray
     baseline: np.ndarray
     """The response that stands for no activity: zero for spikes, and a trace's lowest value."""
-    spikes: float
-    """How many there are in all. For traces, as many as would be equally noisy."""
+    known_bins: np.ndarray
+    """How many responses are known, in all of the ranges."""
+    one_spike: float | None
+    """What a spike adds to a response, if the responses are whole numbers of spikes in any unit."""
 
 
 def measure_statistics(recording: Recording, ranges: Ranges) -> Statistics:
@@ -39,14 +44,8 @@ def measure_statistics(recording: Recording, ranges: Ranges) -> Statistics:
     responses = np.concatenate([recording.responses[a:b] for a, b in pieces])
     lowest, highest = (np.nan_to_num(pick.reduce(responses)) for pick in (np.fmin, np.fmax))
     mean = np.nan_to_num(known_mean(responses, axis=0))
-    known = sum(stop - start for start, stop in ranges) * (~np.isnan(responses)).mean(axis=0)
-    if recording.units == "trace":
-        # A Poisson count's variance equals its mean, which gives a trace the size of its spikes.
-        variance = np.nan_to_num(known_mean(np.square(responses - mean), axis=0))
-        baseline, per_bin = lowest, np.square(mean - lowest) / np.where(variance > 0, variance, 1)
-    else:
-        baseline = np.zeros_like(lowest)
-        per_bin = mean if recording.units == "counts" else mean / recording.bin_rate
+    variance = np.where(highest > lowest, known_mean(np.square(responses - mean), axis=0), 0)
+    is_trace = recording.units == "trace"
     return Statistics(
         recording.levels,
         pixel_mean=float(pixels.mean()),
@@ -54,6 +53,24 @@ def measure_statistics(recording: Recording, ranges: Ranges) -> Statistics:
         lowest=lowest,
         highest=highest,
         mean=mean,
-        baseline=baseline,
-        spikes=float(per_bin @ known),
+        variance=variance,
+        baseline=lowest if is_trace else np.zeros_like(lowest),
+        known_bins=sum(stop - start for start, stop in ranges)
+        * (~np.isnan(responses)).mean(axis=0),
+        one_spike=None if is_trace else _one_spike(responses, recording.units, mean, variance),
     )
+
+
+def _one_spike(
+    responses: np.ndarray, units: str, mean: np.ndarray, variance: np.ndarray
+) -> float | None:
+    some = responses[:: max(1, responses.size // RESPONSES_FOR_STEP)]
+    values = np.unique(some[some > 0]).astype(np.float64)
+    if units == "counts" and (values == values.round()).all():
+        return 1.0
+    if not len(values):
+        return None
+    step = float(np.diff(values, prepend=0).min())
+    fano_factor = np.median(variance[mean > 0] / mean[mean > 0]) / step
+    whole = np.abs(values / step - (values / step).round()).max() < 0.01
+    return step if whole and fano_factor < HIGHEST_FANO_FACTOR else None

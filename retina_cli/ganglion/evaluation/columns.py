@@ -13,6 +13,7 @@ COLUMNS = Columns(
         Score("mae_change", "MAE change", LOWER, style="percent"),
         Score("feve", "FEVE", HIGHER),
         Score("bits_per_spike", better=HIGHER),
+        Score("r2", "R2", HIGHER),
         Score("r_single", better=HIGHER),
         Score("oracle"),
         VALIDATION_R,

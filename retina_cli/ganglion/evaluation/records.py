@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import cycle
+from itertools import cycle, product
 
 import numpy as np
 
@@ -21,28 +21,36 @@ STREAMED_FRAMES = 2000
 
 def evaluate(entries: Sequence[ScoredFrames], *, per_cell: bool = False) -> Iterator[Record]:
     for entry in entries:
-        scores, facts = entry.scores(), entry.model.run.facts
+        scores, session = entry.scores(), entry.model.session
         if per_cell:
             for index, cell in enumerate(entry.recording.cells):
                 own = {name: float(values[index]) for name, values in scores.items()}
                 yield entry.record({"cell": cell} | own)
             continue
         record: Record = {name: mean_over_cells(values) for name, values in scores.items()}
-        for name in ("r", "feve", "bits_per_spike"):
+        for name in ("r", "feve", "bits_per_spike", "r2"):
             if name in scores:
                 record[f"{name}_low"], record[f"{name}_high"] = bootstrap_interval(scores[name])
         record |= {"cells": len(scores["r"]), "silent_cells": int(np.isnan(scores["r"]).sum())}
-        record |= {"units": facts.units, "synthetic": facts.synthetic or entry.recording.synthetic}
-        record |= {"train_minutes": facts.train_minutes, "train_seconds": facts.train_seconds}
+        synthetic = entry.model.run.synthetic or entry.recording.synthetic
+        record |= {"units": session.identity.units, "synthetic": synthetic}
+        record["train_minutes"] = session.facts.train_minutes
+        record["train_seconds"] = entry.model.run.facts.train_seconds
         yield entry.record(record)
 
 
-def compare(first: ScoredFrames, second: ScoredFrames) -> Iterator[Record]:
-    """The first run less the second, paired cell by cell."""
+def compare(first: Sequence[ScoredFrames], second: Sequence[ScoredFrames]) -> Iterator[Record]:
+    """The first run less the second, paired cell by cell, on each session that they share."""
+    pairs = [pair for pair in product(first, second) if pair[0].identity == pair[1].identity]
+    if not pairs:
+        raise RetinaError("The two runs were trained on different recordings. Pass --data STORE.")
+    for pair in pairs:
+        yield from _differences(*pair)
+
+
+def _differences(first: ScoredFrames, second: ScoredFrames) -> Iterator[Record]:
     from scipy.stats import wilcoxon
 
-    if first.identity != second.identity:
-        raise RetinaError("The two runs were trained on different recordings. Pass --data STORE.")
     ours, theirs, about = first.scores(), second.scores(), first.record({})
     notes = [each.note for each in (first, second) if each.note]
     notes += [
@@ -50,7 +58,7 @@ def compare(first: ScoredFrames, second: ScoredFrames) -> Iterator[Record]:
     ]
     caveats = {key: about[key] for key in ("split", "left_out") if about.get(key)}
     caveats |= {"note": "; ".join(dict.fromkeys(notes))} if notes else {}
-    for name in ("r", "mae", "feve", "bits_per_spike"):
+    for name in ("r", "mae", "feve", "bits_per_spike", "r2"):
         gaps = ours[name] - theirs[name] if name in ours else np.empty(0)
         if len(gaps := gaps[np.isfinite(gaps)]):
             low, high = bootstrap_interval(gaps)
@@ -91,8 +99,8 @@ def timing(entries: Sequence[ScoredFrames]) -> Iterator[Record]:
         speed = time_model(
             partial(model.predict, black=black, white=white),
             movie,
-            len(movie) * bins - model.history,
-            movie[: model.history // bins + 1],
+            len(movie) * bins - model.warm_up,
+            movie[: model.warm_up // bins + 1],
             model.device,
         )
         yield entry.record(speed | stream_latency(model, movie, levels))

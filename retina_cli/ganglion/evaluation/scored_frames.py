@@ -1,9 +1,9 @@
 """The frames that score a cell model: the same for its rivals, less any that one has learned."""
 
 import zlib
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +13,14 @@ from retina_cli.core.reporting.records import Record
 from retina_cli.core.storage.files import digest
 from retina_cli.ganglion.data import splits
 from retina_cli.ganglion.data.fingerprints import SeenData, fingerprint
-from retina_cli.ganglion.data.recordings import Recording
+from retina_cli.ganglion.data.recordings import Recording, distinct_names
 from retina_cli.ganglion.data.splits import Ranges
 from retina_cli.ganglion.data.windows import usable
 from retina_cli.ganglion.evaluation.noise import NoisyMovie
 from retina_cli.ganglion.evaluation.scores import cell_scores
 from retina_cli.ganglion.inference.batches import responses_over
 from retina_cli.ganglion.inference.trained import TrainedModel
-from retina_cli.ganglion.models.base import DEFAULT_HISTORY
+from retina_cli.ganglion.models.readout import DEFAULT_HISTORY
 from retina_cli.ganglion.runs import CellRun
 
 # What a run must not have learned from, for a score on each split to be fair.
@@ -51,20 +51,24 @@ class ScoredFrames:
     def for_runs(
         cls, runs: Sequence[CellRun], data: Path | None, device: str, split: str = "test"
     ) -> list["ScoredFrames"]:
+        """One for each session of each run."""
+        return [entry for entries in cls.by_run(runs, data, device, split) for entry in entries]
+
+    @classmethod
+    def by_run(
+        cls, runs: Sequence[CellRun], data: Path | None, device: str, split: str
+    ) -> list[list["ScoredFrames"]]:
         if split not in splits.NAMES:
             raise UsageError(unknown("split", split, splits.NAMES))
-        models = [TrainedModel(run, device) for run in runs]
+        sessions = [TrainedModel.sessions(run, data, device) for run in runs]
         groups: dict[object, tuple[Recording, list[TrainedModel]]] = {}
-        for model in models:
+        for model in chain.from_iterable(sessions):
             recording = model.recording(data)
             key = (recording.identity, recording.split_identity)
             groups.setdefault(key, (recording, []))[1].append(model)
-        names = Counter(recording.name for recording, _ in groups.values())
+        names = distinct_names([recording for recording, _ in groups.values()])
         scored = {}
-        for recording, rivals in groups.values():
-            name = recording.name
-            if names[name] > 1:
-                name = str(recording.path.parent / name)
+        for name, (recording, rivals) in zip(names, groups.values(), strict=True):
             ranges, skip = _frames_for_all(recording, split, rivals)
             seen = [_seen(model, recording, split, ranges, skip) for model in rivals]
             kept = ~np.any([frames for frames, _ in seen], axis=0)
@@ -76,7 +80,7 @@ class ScoredFrames:
                 )
             for model, (_, note) in zip(rivals, seen, strict=True):
                 scored[model] = cls(model, recording, name, split, ranges, skip, kept, note)
-        return [scored[model] for model in models]
+        return [[scored[model] for model in models] for models in sessions]
 
     @property
     def identity(self) -> str:
@@ -116,7 +120,7 @@ def _frames_for_all(
 ) -> tuple[Ranges, int]:
     """The ranges, and a start that suits every model. Where there is room it suits the default
     history too, so that a score does not depend on which other runs were named."""
-    ranges, skip = recording.bin_splits[split], max(model.history for model in models)
+    ranges, skip = recording.bin_splits[split], max(model.warm_up for model in models)
     if max((stop - start for start, stop in ranges), default=0) > 2 * DEFAULT_HISTORY:
         skip = max(skip, DEFAULT_HISTORY)
     return usable(ranges, skip, split), skip
@@ -127,14 +131,16 @@ def _seen(
 ) -> tuple[np.ndarray, str | None]:
     """Which of the scored frames the model has learned from, and what its record should note."""
     run, nothing = model.run, np.zeros(sum(stop - start - skip for start, stop in ranges), bool)
-    own_recording = run.settings.data.content == recording.store.content
+    own_splits = {session.identity.content: session.split for session in run.all_sessions}
+    own_split = own_splits.get(recording.store.content)
+    own_recording = own_split is not None
     if split == "train":
         return nothing, "trained on these frames" if own_recording else None
-    if split == "val" and own_recording and run.settings.split != recording.split_identity:
+    if split == "val" and own_recording and own_split != recording.split_identity:
         raise RetinaError(f"{recording.path} was split anew after {run.path} was trained on it.")
     if (prints := run.seen()) is None:
         # Format 1 kept no fingerprints, so they are taken from the recording, if that is left.
-        if (original := recording if own_recording else run.find_recording()) is None:
+        if (original := recording if own_recording else run.find_recording(model.session)) is None:
             return nothing, NOT_ON_RECORD
         prints = fingerprint(
             original, {name: original.bin_splits[name] for name in ("train", "val")}

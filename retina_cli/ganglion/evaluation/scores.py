@@ -61,6 +61,13 @@ def bits_per_spike(predicted: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return _ratio(gain, mean * np.log(2))
 
 
+def variance_explained(predicted: np.ndarray, recorded: np.ndarray) -> np.ndarray:
+    """The share of the squared error of the constant mean that the prediction takes away."""
+    variance = known_mean(np.square(recorded - known_mean(recorded, axis=0)), axis=0)
+    varies = np.fmax.reduce(recorded) > np.fmin.reduce(recorded)
+    return 1 - _ratio(known_mean(np.square(predicted - recorded), axis=0), variance * varies)
+
+
 def cell_scores(
     predicted: np.ndarray, recorded: np.ndarray, repeats: np.ndarray | None, to_counts: float | None
 ) -> dict[str, np.ndarray]:
@@ -75,6 +82,8 @@ def cell_scores(
     }
     if to_counts:
         scores["bits_per_spike"] = bits_per_spike(predicted * to_counts, recorded * to_counts)
+    else:
+        scores["r2"] = variance_explained(predicted, recorded)
     if repeats is not None and len(repeats) > 1:
         scores["feve"] = feve(predicted, repeats)
         scores["r_single"] = known_mean(correlations(predicted, repeats), axis=0)

@@ -162,9 +162,10 @@ def arrange_clip(clip: LazyArray, movie: Arranged, channel_axis: str | None) -> 
     return (alike or fitting)[0]
 
 
-def arrange_for_model(movie: LazyArray, frame: tuple[int, int], channel: int | None) -> Arranged:
+def arrange_for_model(movie: LazyArray, frame: tuple[int, ...], channel: int | None) -> Arranged:
     """The first reading whose frames are the model's."""
-    for channel_axis in (None, "last", "first") if channel is not None else (None,):
+    in_colour = len(frame) == 3
+    for channel_axis in (None, "last", "first") if in_colour or channel is not None else (None,):
         try:
             readings = movie_readings(movie, channel_axis, channel, strict=False)
         except RetinaError:
@@ -178,9 +179,10 @@ def arrange_for_model(movie: LazyArray, frame: tuple[int, int], channel: int | N
         for reading in readings:
             if reading.frame_shape == frame:
                 return reading
+    advice = "It takes colour." if in_colour else "Of a colour movie, take one --channel."
     raise RetinaError(
-        f"{movie.name} has shape {movie.shape}, and the model needs (T, {frame[0]}, {frame[1]}), "
-        f"or ({frame[0]}, {frame[1]}, T). Of a colour movie, take one --channel."
+        f"{movie.name} has shape {movie.shape}, and the model needs (T, {listing(frame)}), "
+        f"or ({listing(frame)}, T). {advice}"
     )
 
 

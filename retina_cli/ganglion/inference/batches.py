@@ -18,7 +18,7 @@ FEWEST_WINDOWS = 16
 
 
 class Movie(Protocol):
-    """Frames (T, H, W) that are read a slice at a time."""
+    """Frames (T, H, W), or (T, H, W, channels), that are read a slice at a time."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -27,19 +27,19 @@ class Movie(Protocol):
 
 
 def outputs(model: CellModel, movie: Movie, first: int, in_units: bool = True) -> Iterator[Tensor]:
-    """Blocks (rows, cells) of the responses at frames `first` and later."""
-    history, device = model.history, model.readout().device
-    windows = max(1, PIXELS_PER_BATCH // (movie.shape[1] * movie.shape[2]))
+    """Blocks (rows, cells) of the responses at frames `first` and later, for one session."""
+    window, readout = model.window, model.readout()
+    windows = max(1, PIXELS_PER_BATCH // readout.session.frame_size)
     if model.is_local:  # Its memory hardly grows with the frame, and each core needs a clip.
         run, fewest_clips = model.windows_per_clip, 2
     else:
         run, fewest_clips = min(model.windows_per_clip, max(FEWEST_WINDOWS, windows)), 1
     respond = model if in_units else model.output
     for rows in spans(movie.shape[0] - first, run * max(fewest_clips, windows // run)):
-        frames = movie[first + rows.start - history : first + rows.stop - 1]
-        pixels = torch.from_numpy(frames).to(device)
+        frames = movie[window.frames_for(slice(first + rows.start, first + rows.stop))]
+        pixels = torch.from_numpy(frames).to(readout.device)
         whole, rest = divmod(rows.stop - rows.start, run)
-        clips = [pixels.unfold(0, history + run - 1, run).permute(0, 3, 1, 2)] if whole else []
+        clips = [pixels.unfold(0, window.history + run - 1, run).movedim(-1, 1)] if whole else []
         clips += [pixels[None, whole * run :]] if rest else []
         with torch.no_grad():
             block = torch.cat([respond(clip).flatten(0, 1) for clip in clips])

@@ -1,4 +1,4 @@
-"""A model for ONNX: windows (N, history, H, W) of raw pixels to rates (N, cells)."""
+"""A model for ONNX: windows (N, history, H, W[, channels]) of raw pixels to rates (N, cells)."""
 
 import torch
 from torch import Tensor, nn
@@ -29,7 +29,7 @@ class OneWindow(nn.Module):
 
 def exportable(run: CellRun) -> Exportable:
     model, random = TrainedModel(run), torch.Generator().manual_seed(0)
-    (black, white), data = model.levels, run.settings.data
+    (black, white), data = model.levels, model.session.identity
     windows = black + (white - black) * torch.rand(
         5, model.history, *model.frame_shape, generator=random
     )
@@ -42,6 +42,7 @@ def exportable(run: CellRun) -> Exportable:
         "pixel_um": data.pixel_um,
         "frame_rate": data.frame_rate,
         "bins_per_frame": data.bins_per_frame,
+        "first_lag": model.first_lag,
     }
     network = OneWindow(model.network, model.levels)
     return Exportable(network, windows, expected, ("windows", "rates"), metadata)

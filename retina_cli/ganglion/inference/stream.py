@@ -13,14 +13,14 @@ from retina_cli.ganglion.models.base import CellModel
 class Stream:
     """The call with frame t gives row t of `predict`, or its rows if bins are finer than frames.
 
-    A row depends on earlier bins only. `upcoming` is the next row, which already includes frame t,
-    for a closed loop that wants it early. The first frame that is not all zero settles the levels.
+    `upcoming` is the latest row that the frames so far determine: row t, or row t + 1 for a model
+    whose `first_lag` is 1. The first frame that is not all zero settles the levels.
     """
 
     def __init__(
         self, network: CellModel, bins_per_frame: int, pixel_type: str, levels: Levels | None
     ) -> None:
-        self._network, self._readout = network, network.readout()
+        self._network, self._readout, self._window = network, network.readout(), network.window
         self._bins, self._pixel_type, self._given = bins_per_frame, pixel_type, levels
         self._trained = Levels(*self._readout.pixel_range.tolist())
         self._settled: dict[np.dtype, Levels] = {}
@@ -46,9 +46,9 @@ class Stream:
     def _advance(self, pixels: torch.Tensor) -> np.ndarray:
         rates, current = self._step(pixels), self.upcoming
         self._seen += 1
-        ready = self._seen >= self._network.history
+        ready = self._seen >= self._window.history
         self.upcoming = rates.cpu().numpy() if ready else current.copy()
-        return current
+        return current if self._window.first_lag else self.upcoming
 
     def _levels_of(self, frame: np.ndarray) -> Levels:
         low, high = float(frame.min()), float(frame.max())
@@ -64,7 +64,7 @@ class Stream:
         levels = levels_for_model(Extent(frame.dtype, low, high), self._trained, self._pixel_type)
         if 0 < high <= 1 and levels.white > 2 and levels.black >= 0:
             # One such frame may be part of a fade. A whole history of them is another scale.
-            if (dark := self._nearly_black + 1) >= self._network.history:
+            if (dark := self._nearly_black + 1) >= self._window.history:
                 levels_for_model(
                     Extent(frame.dtype, low, high, high), self._trained, self._pixel_type
                 )

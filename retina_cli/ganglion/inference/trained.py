@@ -15,40 +15,25 @@ from retina_cli.core.training.devices import choose_device, reuse_freed_memory
 from retina_cli.ganglion.data.faults import check_usable
 from retina_cli.ganglion.data.levels import EIGHT_BITS, Levels, given_levels, levels_for_model
 from retina_cli.ganglion.data.recordings import Recording
+from retina_cli.ganglion.data.sampling import check_alike
 from retina_cli.ganglion.importing.axes import arrange_for_model
 from retina_cli.ganglion.importing.movies import declared_frame_rate, extent_of, open_movie
 from retina_cli.ganglion.inference.batches import Movie, outputs
 from retina_cli.ganglion.inference.stream import Stream
 from retina_cli.ganglion.runs import CellRun
 
-# Rates or sizes that differ by less than this share count as one, as 59.94 and 60 Hz do.
-TOLERANCE = 0.05
-
-
-def _check_close(run: CellRun, what: str, ours: float | None, theirs: float | None) -> None:
-    if ours and theirs and abs(theirs / ours - 1) >= TOLERANCE:
-        raise RetinaError(
-            f"{run.path} and this movie do not match in their {what}: {ours:.4g} and {theirs:.4g}."
-        )
-
-
-def check_same_sampling(run: CellRun, recording: Recording) -> None:
-    """A model's weights are laid out in the bins and pixels that it was trained on."""
-    trained = run.settings.data
-    _check_close(run, "frame rate", trained.frame_rate, recording.frame_rate)
-    _check_close(run, "bins per frame", trained.bins_per_frame, recording.bins_per_frame)
-    _check_close(run, "microns a pixel", trained.pixel_um, recording.facts.pixel_um)
-
 
 class TrainedModel:
-    """The cell model of a run, which predicts that run's cells from any movie.
+    """The cell model of one session of a run, which predicts those cells from any movie.
 
-    `cells` names the columns of its predictions, `history` is the number of bins that one needs,
-    `levels` is its black and white, and `network` is the torch module.
+    `cells` names the columns of its predictions. One needs `history` bins, of which the newest is
+    `first_lag` bins old, so the first `warm_up` rows of a trial have none. `levels` is its black
+    and white, and `network` is the torch module.
 
     Arguments:
         run: The folder that `train` made.
         device: "cpu", "cuda" or "auto".
+        session: Of a run that has several: the recording's name, or its number from 0.
 
     Example:
         >>> from retina_cli import Recording, synthesize, train
@@ -59,15 +44,33 @@ class TrainedModel:
     """
 
     @system_failures()
-    def __init__(self, run: Path | str | CellRun, device: str = "cpu") -> None:
-        self.run, self.device = CellRun.load(run), choose_device(device)
-        self.network = self.run.network().to(self.device)
-        self.history, self.cells = self.network.history, self.run.facts.cells
-        self.frame_shape: tuple[int, int] = self.network.readout().session.frame_shape
+    def __init__(
+        self, run: Path | str | CellRun, device: str = "cpu", *, session: str | int | None = None
+    ) -> None:
+        self.run, self.device = CellRun.load(run).select(session), choose_device(device)
+        self.session = self.run.only_session()
+        self.network = self.run.network().only(self.session.number).to(self.device)
+        self.history, self.first_lag = window = self.network.window
+        self.warm_up, self.cells = window.warm_up, self.session.facts.cells
+        self.frame_shape = self.session.shape.frame_shape
         self.levels = Levels(*self.network.readout().pixel_range.tolist())
-        self.bins_per_frame = self.run.settings.data.bins_per_frame
+        self.bins_per_frame = self.session.identity.bins_per_frame
         usual_type = "uint8" if self.levels == EIGHT_BITS else "float32"
-        self._pixel_type = self.run.facts.pixel_type or usual_type
+        self._pixel_type = self.session.facts.pixel_type or usual_type
+
+    @classmethod
+    @system_failures()
+    def sessions(
+        cls, run: Path | str | CellRun, data: Path | None = None, device: str = "cpu"
+    ) -> list["TrainedModel"]:
+        """A model for each session of a run.
+
+        Arguments:
+            run: The folder that `train` made.
+            data: A recording, to get only the session that it is of.
+            device: "cpu", "cuda" or "auto".
+        """
+        return [cls(each, device) for each in CellRun.load(run).select(data=data).each_session()]
 
     @system_failures()
     def predict(
@@ -89,7 +92,7 @@ class TrainedModel:
             movie: Any stimulus that `import_recording` takes, or a recording.
             black, white: The values of those, if the pixels' type leaves it open.
             frame_rate, pixel_um: The movie's, to be checked against the model's.
-            channel: The one to take of a colour movie, from 0.
+            channel: For a grey model, the one to take of a colour movie, from 0.
         """
         blocks = self.predict_blocks(
             movie, given_levels(black, white), frame_rate, pixel_um, channel
@@ -105,19 +108,15 @@ class TrainedModel:
         channel: int | None,
     ) -> Iterator[np.ndarray]:
         """`predict` a block of rows at a time, in bounded memory."""
-        trained = self.run.settings.data
+        if channel is not None and self.session.shape.channels > 1:
+            raise UsageError(f"{self.run.path} takes all colours of a movie. Leave --channel out.")
         trials: list[Movie]
         if isinstance(source, str | os.PathLike) and Store.peek(Path(source)):
-            if levels or frame_rate or pixel_um or channel is not None:
-                raise UsageError("A recording knows its own levels, rate, pixel size and colours.")
+            if levels or frame_rate or pixel_um:
+                raise UsageError("A recording knows its own levels, rate and pixel size.")
             recording = Recording(Path(source))
-            trials, levels = [*recording.trials()], self.levels_of(recording)
+            trials, levels = self._trials_of(recording, channel), self.levels_of(recording)
             frame_rate, pixel_um = recording.frame_rate, recording.facts.pixel_um
-            if recording.frames.shape[1:] != self.frame_shape:
-                raise RetinaError(
-                    f"{source} has frames of shape {recording.frames.shape[1:]}, and "
-                    f"{self.run.path} needs (T, {self.frame_shape[0]}, {self.frame_shape[1]})."
-                )
         else:
             is_file = isinstance(source, str | Path)
             array = open_movie(Path(str(source)) if is_file else as_array(source, "The movie"))
@@ -125,17 +124,40 @@ class TrainedModel:
             trials, frame_rate = [*movie.trials()], frame_rate or declared_frame_rate(array)
             levels = levels or (Levels(*array.levels) if array.levels else None)
             levels = levels or levels_for_model(extent_of(movie), self.levels, self._pixel_type)
-        _check_close(self.run, "frame rate", trained.frame_rate, frame_rate)
-        _check_close(self.run, "microns a pixel", trained.pixel_um, pixel_um)
+        self._check_sampling(frame_rate, pixel_um)
         for trial in trials:
             yield from self.respond(_ByBin(trial, self.bins_per_frame), levels)
+
+    def _trials_of(self, recording: Recording, channel: int | None) -> list[Movie]:
+        shape = recording.frames.shape[1:]
+        if channel is not None and not (len(shape) == 3 and 0 <= channel < shape[2]):
+            raise UsageError(
+                f"{recording.path} has no colour channel {channel}. They count from 0."
+            )
+        if (shape if channel is None else shape[:2]) != self.frame_shape:
+            advice = " Take one --channel." * (shape[:2] == self.frame_shape)
+            raise RetinaError(
+                f"{recording.path} has frames of shape {shape}, and {self.run.path} needs "
+                f"(T, {listing(self.frame_shape)}).{advice}"
+            )
+        trials = recording.trials()
+        return [trial if channel is None else _OneColour(trial, channel) for trial in trials]
+
+    def _check_sampling(
+        self, frame_rate: float | None, pixel_um: float | None, bins_per_frame: int | None = None
+    ) -> None:
+        """A session's weights are laid out in the bins and pixels that it was trained on."""
+        both, trained = f"{self.run.path} and this movie", self.session.identity
+        check_alike(both, "frame rate", trained.frame_rate, frame_rate)
+        check_alike(both, "bins per frame", trained.bins_per_frame, bins_per_frame)
+        check_alike(both, "microns a pixel", trained.pixel_um, pixel_um)
 
     def respond(self, movie: Movie, levels: Levels) -> Iterator[np.ndarray]:
         """Blocks of responses to a movie that has a frame for each bin, and these levels."""
         reuse_freed_memory()
-        yield np.full((min(self.history, movie.shape[0]), len(self.cells)), np.nan, np.float32)
+        yield np.full((min(self.warm_up, movie.shape[0]), len(self.cells)), np.nan, np.float32)
         for block in outputs(
-            self.network, _Converted(movie, *levels.onto(self.levels)), self.history
+            self.network, _Converted(movie, *levels.onto(self.levels)), self.warm_up
         ):
             yield block.cpu().numpy()
 
@@ -152,7 +174,7 @@ class TrainedModel:
     def levels_of(self, recording: Recording) -> Levels:
         """A recording's black and white. Where nothing declared them, its own extremes may differ
         from the model's by chance, so its pixels are judged as those of a plain array are."""
-        if recording.identity == self.run.settings.data:
+        if recording.identity == self.session.identity:
             return self.levels
         if recording.facts.levels_declared:
             return recording.levels
@@ -164,10 +186,10 @@ class TrainedModel:
     def recording(self, path: Path | None = None) -> Recording:
         """The recording at `path`, which must be of the same cells, or else the one trained on."""
         if path is None:
-            if recording := self.run.find_recording():
+            if recording := self.run.find_recording(self.session):
                 return recording
             raise RetinaError(
-                f"{self.run.path} was trained on {self.run.facts.data_paths[1]}, which is gone or "
+                f"{self.run.path} was trained on {self.session.facts.paths[1]}, which is gone or "
                 "has changed. Train it again, or pass --data STORE."
             )
         recording = Recording(path)
@@ -175,15 +197,30 @@ class TrainedModel:
         for what, ours, theirs in (
             ("cells", self.cells, recording.cells),
             ("frame size", self.frame_shape, recording.frames.shape[1:]),
-            ("units", [self.run.settings.data.units], [recording.units]),
+            ("units", [self.session.identity.units], [recording.units]),
         ):
             if ours != theirs:
                 raise RetinaError(
                     f"{self.run.path} and {path} do not match in their {what}: "
                     f"({listing(map(str, ours), 4)}) and ({listing(map(str, theirs), 4)})."
                 )
-        check_same_sampling(self.run, recording)
+        self._check_sampling(
+            recording.frame_rate, recording.facts.pixel_um, recording.bins_per_frame
+        )
         return recording
+
+
+@dataclass
+class _OneColour:
+    movie: Movie
+    channel: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.movie.shape[:3]
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return self.movie[rows][..., self.channel]
 
 
 @dataclass

@@ -35,7 +35,6 @@ FRAMES_PER_VECTOR = LONG // NARROW
 class Grid(Protocol):
     """Which pixels each subunit sees, and which cells read it. See the model's own `Grid`."""
 
-    kernel: int
     cells: int
     patches: Tensor
     first_link: Tensor
@@ -44,7 +43,7 @@ class Grid(Protocol):
 
 class Weights(NamedTuple):
     spatial: Any
-    """(channels, rank, kernel * kernel)"""
+    """(channels, rank, kernel * kernel * colours)"""
     temporal: Any
     """(channels, rank, taps)"""
     threshold: Any
@@ -105,7 +104,7 @@ class _Pool(torch.autograd.Function):
             pixels,
             _links(grid),
             arrays,
-            scratch(clips, groups, grid.kernel**2, length),
+            scratch(clips, groups, grid.patches.shape[1], length),
             scratch(clips, groups, rank, length, NARROW),
             scratch(clips, groups, count, NARROW),
         )

@@ -1,8 +1,9 @@
 """What every ganglion-cell model is: a core, a readout for each session, and a likelihood."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Self, TypeVar, cast
 
 from pydantic import Field
 from torch import Tensor, nn
@@ -10,14 +11,14 @@ from torch import Tensor, nn
 from retina_cli.core.errors import RetinaError
 from retina_cli.core.settings import Positive, Scalar, Settings
 from retina_cli.core.training.loop import Schedule
+from retina_cli.ganglion.data.windows import Window
 from retina_cli.ganglion.kernels.ring import Ring
-from retina_cli.ganglion.models.likelihoods import LIKELIHOODS
-from retina_cli.ganglion.models.readout import Readout, Session
+from retina_cli.ganglion.models.likelihoods import Loss
+from retina_cli.ganglion.models.readout import DEFAULT_HISTORY, MAX_HISTORY, Readout, Session
 
 if TYPE_CHECKING:
     from retina_cli.ganglion.data.sta import RoughFields
 
-DEFAULT_HISTORY, MAX_HISTORY = 40, 1000
 # Appendix B of the paper.
 PAPER: dict[str, Scalar] = {
     "epochs": 50,
@@ -34,6 +35,7 @@ PAPER: dict[str, Scalar] = {
 # In estimating a window's work, a cell counts as this many pixels, and a frame as at least 50x50.
 PIXELS_A_CELL, FEWEST_PIXELS = 50, 2500
 
+History = Annotated[int, Field(ge=1, le=MAX_HISTORY)]
 RunLength = Annotated[int, Field(ge=1, le=4096)]
 SessionReadout = TypeVar("SessionReadout", bound=Readout)
 
@@ -52,19 +54,28 @@ class CellArchitecture(Settings):
         core = {name: value for name, value in parent if name not in self.of_readouts}
         return self.model_copy(update=core)
 
+    def filter_length(self, session: Session) -> int:
+        """How many bins the rough receptive fields of a local model should span."""
+        return session.history
+
     def shared_frame_shape(self) -> tuple[int, int]:
         """For a core that has weights for each place in the frame."""
-        if len(shapes := {session.frame_shape for session in self.sessions}) > 1:
-            raise RetinaError("This model needs frames of one size in all sessions.")
+        if len(shapes := {(session.height, session.width) for session in self.sessions}) > 1:
+            sizes = " and ".join(f"{height}x{width}" for height, width in sorted(shapes))
+            raise RetinaError(
+                f"This model has weights for each place in the frame, and these sessions have "
+                f"frames of {sizes}. Use --model subunit or ln."
+            )
         return shapes.pop()
 
 
 class CellOptions(Schedule):
     """What a user may set. The defaults are the quick preset."""
 
-    history: int = Field(DEFAULT_HISTORY, ge=1, le=MAX_HISTORY)
-    """Frames in a window, or bins where those are finer."""
-    loss: Literal["mse", "mae", "poisson"] = "poisson"
+    history: History | None = None
+    """Frames in a window, or bins where those are finer. By default it follows from the data."""
+    loss: Loss | None = None
+    """By default `gaussian` for a session of traces, and `poisson` for any other."""
     head_lr: Positive | None = None
     """The learning rate outside the core. By default it is `lr`."""
     standardise: bool = True
@@ -78,16 +89,25 @@ class CellOptions(Schedule):
         """That of a new run."""
         raise NotImplementedError
 
-    def filter_length(self, frame_rate: float) -> int:
-        """How many frames back the rough receptive fields of a local model should reach."""
-        return self.history
+
+class PaperOptions(CellOptions):
+    """The paper's models predict the response at t from frames [t - history, t)."""
+
+    history: History = DEFAULT_HISTORY
+    loss: Loss = "poisson"
+
+
+class LocalOptions(CellOptions):
+    first_lag: int = Field(0, ge=0, le=1)
+    """The response at t is predicted from frames up to t with 0, and up to t - 1 with 1."""
 
 
 class CellModel(nn.Module, ABC, Generic[SessionReadout]):
     """Clips (N, T, H, W) of raw pixels to rates (N, T - history + 1, cells) in recorded units.
 
-    Output j of a clip is the response that follows its frames [j, j + history). Methods take the
-    number of the session whose frames and cells are meant.
+    Output j of a clip is the response that its frames [j, j + history) predict, which is row
+    j + `window.warm_up`. Colour clips have their channels last. Methods take the number of the
+    session whose frames and cells are meant.
 
     Arguments:
         options: An instance of the model's `Options`.
@@ -103,6 +123,9 @@ class CellModel(nn.Module, ABC, Generic[SessionReadout]):
     smallest_frame: ClassVar[int] = 1
     is_local: ClassVar[bool] = False
     """Whether each cell reads only near its receptive field, which must then be found first."""
+    takes_colour: ClassVar[bool] = False
+    takes_any_rate: ClassVar[bool] = False
+    """Whether its core can serve sessions at several frame rates."""
     quick_work: ClassVar[float]
     """Windows times pixels that the quick preset may train on: a few minutes' worth."""
     windows_per_clip: ClassVar[int] = 32
@@ -110,12 +133,11 @@ class CellModel(nn.Module, ABC, Generic[SessionReadout]):
 
     def __init__(self, options: CellOptions, architecture: CellArchitecture) -> None:
         super().__init__()
-        self.options, self.architecture, self.history = options, architecture, options.history
+        self.options, self.architecture = options, architecture
         self.fast = True
         """False gives the same network in plain PyTorch operations."""
         for session in architecture.sessions:
             self.check_frames(session)
-        self.likelihood = LIKELIHOODS[options.loss]
         self.core = self.build_core()
         self.readouts = nn.ModuleList(map(self.build_readout, architecture.sessions))
 
@@ -132,24 +154,40 @@ class CellModel(nn.Module, ABC, Generic[SessionReadout]):
         """The responses on the likelihood's scale, which `Readout.in_units` undoes."""
 
     def penalty(self, session: int = 0) -> Tensor | float:
+        """On the scale of the session's loss, with an equal share of the core's."""
         return 0.0
 
+    def start_core(self, fields: Sequence["RoughFields"], clips: Sequence[Tensor]) -> None:
+        """Set a local model's core from every session's rough fields and some training clips."""
+
     def start_from(self, fields: "RoughFields", clips: Tensor, session: int = 0) -> None:
-        """Set a local model's weights from rough receptive fields and some training clips."""
+        """Then set one session's readout."""
 
     def readout(self, session: int = 0) -> SessionReadout:
         return cast(SessionReadout, self.readouts[session])
+
+    def only(self, session: int) -> Self:
+        """The model of one session, which shares its weights with this one."""
+        alone = copy.copy(self)
+        alone._modules = self._modules | {"readouts": nn.ModuleList([self.readout(session)])}
+        return alone
+
+    @property
+    def window(self) -> Window:
+        """That of a model of one session."""
+        assert len(self.readouts) == 1
+        return self.readout().session.window
 
     def forward(self, clips: Tensor, session: int = 0) -> Tensor:
         return self.readout(session).in_units(self.output(clips, session))
 
     def loss(self, output: Tensor, responses: Tensor, session: int = 0) -> Tensor:
-        """The mean over the responses that are known."""
+        """The negative log-likelihood for each spike, over the responses that are known."""
         readout, known = self.readout(session), ~responses.isnan()
         # Under every likelihood, an output of zero for a target of zero costs nothing.
         output, targets = output.where(known, 0), readout.as_output(responses).where(known, 0)
         share = known.float().mean().clamp(min=1e-6)
-        return self.likelihood.loss(output, targets, readout.rate_scale) / share
+        return (readout.cell_weights * readout.likelihood.losses(output, targets)).mean() / share
 
     def takes_fast_path(self, clips: Tensor) -> bool:
         """The kernels run on the processor, and give no gradient for the movie."""
@@ -162,14 +200,19 @@ class CellModel(nn.Module, ABC, Generic[SessionReadout]):
         return [{"params": core}, {"params": list(self.readouts.parameters()), "lr": head_lr}]
 
     def streamer(self, session: int = 0) -> Callable[[Tensor], Tensor]:
-        """A function from the next frame (H, W) to the rates (cells,) that follow it."""
+        """A function from the next frame to the rates (cells,) of the window that it ends."""
         readout = self.readout(session)
-        recent = Ring(self.history, readout.session.frame_shape, readout.device)
+        recent = Ring(readout.session.history, readout.session.frame_shape, readout.device)
         return lambda frame: self(recent.push(frame)[None], session)[0, 0]
 
     @classmethod
     def check_frames(cls, session: Session) -> None:
-        if min(session.frame_shape) < (side := cls.smallest_frame):
+        if session.channels > 1 and not cls.takes_colour:
+            raise RetinaError(
+                f"This model cannot take colour, and these frames have {session.channels} "
+                "channels. Use --model subunit or ln, or import one of them with --channel."
+            )
+        if min(session.height, session.width) < (side := cls.smallest_frame):
             raise RetinaError(
                 f"This model needs frames of at least {side}x{side}, and these are "
                 f"{session.height}x{session.width}. Use --model subunit or ln."
@@ -178,7 +221,7 @@ class CellModel(nn.Module, ABC, Generic[SessionReadout]):
     @classmethod
     def quick_windows(cls, session: Session) -> float:
         """How many windows the quick preset may train on."""
-        pixels = max(session.height * session.width, FEWEST_PIXELS)
+        pixels = max(session.frame_size, FEWEST_PIXELS)
         return cls.quick_work / (pixels + PIXELS_A_CELL * session.cells)
 
 

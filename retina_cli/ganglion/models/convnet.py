@@ -11,7 +11,7 @@ from retina_cli.ganglion.models.base import (
     PAPER,
     CellArchitecture,
     CellModel,
-    CellOptions,
+    PaperOptions,
     RunLength,
     windows_of,
 )
@@ -26,7 +26,7 @@ class ConvNetArchitecture(CellArchitecture):
     """The channels and the kernel size of each convolution."""
 
 
-class ConvNetOptions(CellOptions):
+class ConvNetOptions(PaperOptions):
     epochs: Epochs = 6
     lr: Positive = 2e-3
     weight_decay: NotNegative = 0.3
@@ -80,12 +80,13 @@ class ConvNet(CellModel[DenseReadout]):
     smallest_frame = 25
     quick_work = 3e9
     windows_per_clip = 64
+    options: ConvNetOptions
     architecture: ConvNetArchitecture
     core: nn.ModuleList
 
     def build_core(self) -> nn.ModuleList:
         core = nn.ModuleList()
-        inputs, (height, width) = self.history, self.architecture.shared_frame_shape()
+        inputs, (height, width) = self.options.history, self.architecture.shared_frame_shape()
         for channels, kernel in self.architecture.layers:
             height, width = height - kernel + 1, width - kernel + 1
             core.append(Layer(inputs, channels, kernel, height, width))
@@ -100,7 +101,7 @@ class ConvNet(CellModel[DenseReadout]):
         first: Any = self.core[0]
         second: Any = self.core[1]
         readout = self.readout(session)
-        frames, count = readout.normalised(clips), clips.shape[1] - self.history + 1
+        frames, count = readout.normalised(clips), clips.shape[1] - self.options.history + 1
         if self.takes_fast_path(clips) and count >= FEWEST_FOR_TRANSFORMS:
             from retina_cli.ganglion.kernels import spectral
 
@@ -108,6 +109,6 @@ class ConvNet(CellModel[DenseReadout]):
             maps = second.finish(spectral.convolve(maps, second.convolution.weight))
             drive = (readout.dense.weight @ maps.flatten(0, 2)).T + readout.dense.bias
         else:
-            maps = second(first(windows_of(frames, self.history)))
+            maps = second(first(windows_of(frames, self.options.history)))
             drive = readout.dense(maps.permute(0, 2, 3, 1).flatten(1))
         return functional.softplus(readout.norm(drive)).view(-1, count, readout.session.cells)

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from retina_cli.core.settings import NotNegative, Positive
 from retina_cli.core.training.loop import BatchSize, Epochs, Steps
-from retina_cli.ganglion.models.base import CellArchitecture, CellModel, CellOptions, RunLength
+from retina_cli.ganglion.models.base import CellArchitecture, CellModel, LocalOptions, RunLength
 from retina_cli.ganglion.models.readout import Readout, Session
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class LNArchitecture(CellArchitecture):
     """Bends are far larger than a filter's weights. Storing them smaller speeds their learning."""
 
 
-class LNOptions(CellOptions):
+class LNOptions(LocalOptions):
     epochs: Epochs = 30
     steps: Steps = 1400
     batch_size: BatchSize = 1024
@@ -56,17 +56,18 @@ class Filters(Readout):
         centres, sizes = torch.tensor(session.centres), torch.tensor(session.sizes)
         pixels = torch.cartesian_prod(torch.arange(session.height), torch.arange(session.width))
         near = torch.cdist(centres.float(), pixels.float()) <= options.reach * sizes[:, None]
+        near = near.repeat_interleave(session.channels, dim=1)
         self.near = nn.Buffer(near.nonzero().T.contiguous(), persistent=False)
-        """The cell and the pixel of each spatial weight."""
+        """The cell of each spatial weight, and its place in the flattened frame."""
         self.spatial = nn.Parameter(torch.zeros(self.near.shape[1], options.rank))
-        self.temporal = nn.Parameter(torch.zeros(session.cells, options.rank, options.history))
+        self.temporal = nn.Parameter(torch.zeros(session.cells, options.rank, session.history))
         self.bias = nn.Parameter(torch.zeros(session.cells))
         self.bends = nn.Parameter(torch.zeros(knots, session.cells), options.link == "fitted")
 
     def maps(self) -> Tensor:
-        """(cells, rank, pixels)."""
+        """(cells, rank, H * W * channels), in the order of a flattened frame."""
         cells, rank, _ = self.temporal.shape
-        dark = self.spatial.new_zeros(cells, self.session.height * self.session.width, rank)
+        dark = self.spatial.new_zeros(cells, self.session.frame_size, rank)
         return dark.index_put(tuple(self.near), self.spatial).mT
 
     def drive(self, clips: Tensor) -> Tensor:
@@ -88,7 +89,7 @@ class LinearNonlinear(CellModel[Filters]):
     """
 
     Options, Architecture = LNOptions, LNArchitecture
-    is_local = True
+    is_local = takes_colour = takes_any_rate = True
     quick_work = 6e9
     windows_per_clip = 256
     options: LNOptions
@@ -121,7 +122,8 @@ class LinearNonlinear(CellModel[Filters]):
     @torch.no_grad()
     def start_from(self, fields: "RoughFields", clips: Tensor, session: int = 0) -> None:
         filters = self.readout(session)
-        maps = torch.from_numpy(fields.maps).to(clips.device).flatten(1)
+        coloured = fields.maps[..., None] * fields.colours[:, None, None]
+        maps = torch.from_numpy(coloured).to(clips.device).flatten(1)
         filters.spatial[:, 0] = FIRST_SPREAD * maps[*filters.near]
         # Later parts start dark and weaker, each with the derivative of the time course before it.
         course = torch.from_numpy(fields.courses)

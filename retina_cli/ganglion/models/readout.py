@@ -7,10 +7,13 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from retina_cli.core.settings import Positive, Settings
-from retina_cli.ganglion.models.likelihoods import Likelihood
+from retina_cli.ganglion.data.windows import Window
+from retina_cli.ganglion.models.likelihoods import LIKELIHOODS, Loss
 
 if TYPE_CHECKING:
     from retina_cli.ganglion.data.statistics import Statistics
+
+DEFAULT_HISTORY, MAX_HISTORY = 40, 1000
 
 
 class Session(Settings):
@@ -18,8 +21,13 @@ class Session(Settings):
 
     height: int = Field(ge=1)
     width: int = Field(ge=1)
+    channels: int = Field(1, ge=1)
     cells: int = Field(ge=1)
     frame_rate: Positive
+    """Bins a second."""
+    history: int = Field(DEFAULT_HISTORY, ge=1)
+    first_lag: int = Field(1, ge=0, le=1)
+    loss: Loss = "poisson"
     signed: bool = False
     """Whether a response may be negative, as a trace's may."""
     centres: list[tuple[int, int]] = Field(default_factory=list)
@@ -28,8 +36,17 @@ class Session(Settings):
     """And its standard deviation, in pixels."""
 
     @property
-    def frame_shape(self) -> tuple[int, int]:
-        return self.height, self.width
+    def frame_shape(self) -> tuple[int, ...]:
+        """(H, W), or (H, W, channels) in colour."""
+        return (self.height, self.width, self.channels)[: 3 if self.channels > 1 else 2]
+
+    @property
+    def frame_size(self) -> int:
+        return self.height * self.width * self.channels
+
+    @property
+    def window(self) -> Window:
+        return Window(self.history, self.first_lag)
 
 
 class Readout(nn.Module):
@@ -37,7 +54,7 @@ class Readout(nn.Module):
 
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self.session = session
+        self.session, self.likelihood = session, LIKELIHOODS[session.loss]
         self.pixel_range = nn.Buffer(torch.tensor([0.0, 255.0]))
         """Black and white."""
         self.pixel_shift = nn.Buffer(torch.zeros(()))
@@ -45,22 +62,25 @@ class Readout(nn.Module):
         self.rate_shift = nn.Buffer(torch.zeros(session.cells))
         self.rate_scale = nn.Buffer(torch.ones(session.cells))
         self.spike_count = nn.Buffer(torch.ones(()))
-        """How many there are to train on, which sets the weight of a prior."""
+        """How many there are to train on, or would be for responses as noisy as these. The loss
+        times this is the training data's negative log-likelihood, so it sets a prior's weight."""
+        self.cell_weights = nn.Buffer(torch.ones(session.cells))
+        """Each cell's spikes over the average cell's."""
 
     @property
     def device(self) -> torch.device:
         return self.pixel_shift.device
 
-    def fit_scales(
-        self, statistics: "Statistics", likelihood: Likelihood, standardise: bool
-    ) -> None:
+    def fit_scales(self, statistics: "Statistics", standardise: bool) -> None:
         black, white = statistics.levels
         self.pixel_range.copy_(torch.tensor([black, white]))
         self.pixel_shift.fill_(statistics.pixel_mean if standardise else black)
         self.pixel_scale.fill_(statistics.pixel_spread if standardise else white - black)
-        self.spike_count.fill_(max(1.0, statistics.spikes))
+        spikes, known = self.likelihood.spikes_per_bin(statistics), statistics.known_bins
+        self.spike_count.fill_(count := max(1.0, float(spikes @ known)))
+        self.cell_weights.copy_(torch.from_numpy(spikes * known.sum() / count))
         # A cell that was silent in training gets a scale of zero, and is predicted to stay so.
-        shift, scale = likelihood.scaling(statistics)
+        shift, scale = self.likelihood.scaling(statistics)
         self.rate_shift.copy_(torch.from_numpy(shift))
         self.rate_scale.copy_(torch.from_numpy(scale))
 

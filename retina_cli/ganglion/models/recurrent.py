@@ -15,7 +15,7 @@ from retina_cli.ganglion.models.base import (
     PAPER,
     CellArchitecture,
     CellModel,
-    CellOptions,
+    PaperOptions,
     windows_of,
 )
 from retina_cli.ganglion.models.readout import Readout, Session
@@ -40,7 +40,7 @@ class RecurrentArchitecture(CellArchitecture):
     """Under the Poisson loss, the head's output times this is the log of the rate."""
 
 
-class RecurrentOptions(CellOptions):
+class RecurrentOptions(PaperOptions):
     log_rate_gain: ClassVar[float] = 1.0
 
     epochs: Epochs = 5
@@ -154,13 +154,13 @@ class Recurrent(CellModel[RecurrentHead]):
 
     def output(self, clips: Tensor, session: int = 0) -> Tensor:
         head, length = self.readout(session), self.core.frames
-        frames, count = head.normalised(clips), clips.shape[1] - self.history + 1
+        frames, count = head.normalised(clips), clips.shape[1] - self.options.history + 1
         step = length - self.options.overlap
         starts = range(0, self.options.subsequences * step, step)
         parts = torch.cat([frames[:, start : start + length + count - 1] for start in starts])
         fast = self.takes_fast_path(clips)
         latent = self.core(parts, fast).unflatten(0, (len(starts), -1))
         out = head(latent.transpose(0, 1), fast).view(-1, count, head.session.cells)
-        if not self.likelihood.needs_positive_rates:
+        if not head.likelihood.needs_positive_rates:
             return out  # As in the paper, ReLU comes at inference only.
         return (self.architecture.log_rate_gain * out).clamp(max=HIGHEST_LOG_RATE).exp()

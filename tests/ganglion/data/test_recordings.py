@@ -12,7 +12,7 @@ from support import manifest, refusal, retina
 
 from retina_cli import Recording, RetinaError, import_recording
 from retina_cli.ganglion.data import splits, writing
-from retina_cli.ganglion.data.windows import Windows
+from retina_cli.ganglion.data.windows import Window, Windows
 
 RANDOM = np.random.default_rng(0)
 MOVIE = RANDOM.integers(256, size=(6, 50, 4, 5), dtype=np.uint8)
@@ -170,7 +170,7 @@ def test_no_window_crosses_a_border(lengths, share, by, history, run):
     assert sorted(frames) == list(range(len(trial)))
     held_out = {frame for start, stop in validation for frame in range(start, stop)}
     if max(stop - start for start, stop in training) > history:
-        windows = Windows(None, training, history, run, 128)
+        windows = Windows(None, training, Window(history, 1), run, 128)
         for start in windows.clip_starts(0, 0).flat:
             last = start + history + windows.run - 1
             assert (
@@ -180,11 +180,13 @@ def test_no_window_crosses_a_border(lengths, share, by, history, run):
             )
 
 
-def test_windows_pair_past_frames_with_the_next_response():
+@pytest.mark.parametrize("first_lag", [0, 1])
+def test_a_window_ends_at_its_first_lag(first_lag):
     save(np.arange(200, dtype="u1").reshape(200, 1, 1), np.arange(200))
     recording = Recording(import_recording("store", "movie.npy", "counts.npy", 30))
-    clips, responses = next(Windows(recording, recording.splits["train"], 5, 4, 8).batches(0, 0))
-    np.testing.assert_array_equal(clips[:, 4:, 0] + 1, responses)
+    windows = Windows(recording, recording.splits["train"], Window(5, first_lag), 4, 8)
+    clips, responses = next(windows.batches(0, 0))
+    np.testing.assert_array_equal(clips[:, 4:, 0] + first_lag, responses)
 
 
 def stanford_file(cells, test_frames, repeats_by_cell):

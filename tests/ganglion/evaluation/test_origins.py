@@ -32,7 +32,7 @@ def test_a_corrected_recording_outdates_its_run(change, cause):
     assert "has changed" in refusal("eval")
     assert cause in refusal("train --model ln --steps 3")
     retina("train --model ln --steps 3 --force")
-    assert change.items() <= manifest("runs/ln").settings["data"].items()
+    assert change.items() <= manifest("runs/ln").settings["data"][0].items()
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_recordings_of_one_name_do_not_compete():
 def test_rows_of_seeds_show_their_options():
     import_recording("data/recording.zarr", MOVIE, COUNTS, 30)
     retina("train --model ln --steps 3 --seeds 2 --history 20 -o runs/a")
-    retina("train --model ln --steps 3 --seeds 2 --loss mse -o runs/b")
+    retina("train --model ln --steps 3 --seeds 2 --history 40 --loss mse -o runs/b")
     head, _, *rows = (
         [cell.strip() for cell in line.split("|")] for line in retina("eval --table").splitlines()
     )

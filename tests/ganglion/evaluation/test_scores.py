@@ -99,7 +99,7 @@ def test_comparison_noise_and_timing(retina_and_runs):
     assert clean["r"] > mild["r"] > strong["r"] and strong["r_change"] == pytest.approx(
         strong["r"] / clean["r"] - 1
     )
-    assert records("timing", runs["ln"])[0]["items"] == 960
+    assert records("timing", runs["ln"])[0]["items"] == 961
 
 
 @pytest.mark.parametrize("model", ["ln", "subunit", "lstm"])

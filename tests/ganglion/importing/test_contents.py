@@ -108,7 +108,7 @@ def test_every_model_trains_on_a_trace_with_gaps_in_fine_bins(model, recording):
     trace = np.repeat(source.responses[:600], 2, axis=0) - 7
     trace[100:700, 0] = np.nan
     data = imported(source.frames[:600], trace, 50, units="trace", bins_per_frame=2)
-    run = train(model, data=data, steps=3, batch_size=32, history=12)
+    run = train(model, data=data, steps=60 if model == "ln" else 3, batch_size=32, history=12)
     rates = TrainedModel(run).predict(source.frames[:100])[12:]
     np.testing.assert_allclose(rates.mean(axis=0), np.nanmean(trace, axis=0), atol=1)
 
@@ -155,7 +155,7 @@ def test_a_model_of_contrast_knows_the_same_movie_in_eight_bits():
     retina("export run -o model.onnx")
     windows = np.stack([CONTRAST[: model.history], MOVIE[: model.history]])
     right, foreign = onnxruntime.InferenceSession("model.onnx").run(None, {"windows": windows})[0]
-    np.testing.assert_allclose(right, expected[model.history], rtol=1e-3)
+    np.testing.assert_allclose(right, expected[model.warm_up], rtol=1e-3)
     assert np.isnan(foreign).all()
 
 

@@ -6,13 +6,12 @@ import onnxruntime
 import pytest
 import torch
 from safetensors.torch import load_file
-from scipy import stats
 from sklearn.linear_model import PoissonRegressor
 from support import manifest, records, refusal, retina
 
 from retina_cli import Recording, TrainedModel, import_recording, synthesize, train
 from retina_cli.ganglion.models import MODELS, model_class
-from retina_cli.ganglion.models.likelihoods import Gaussian, Laplace, Poisson
+from retina_cli.ganglion.models.likelihoods import AbsoluteError, SquaredError
 from retina_cli.ganglion.models.readout import Session
 
 TABLE_1 = {
@@ -32,7 +31,8 @@ def build(model, *sessions, seed=0, **options):
     torch.manual_seed(0)
     kind = model_class(model)
     options = kind.Options(**options)
-    return kind(options, options.architecture(list(sessions), seed))
+    sessions = [each.model_copy(update={"history": options.history or 40}) for each in sessions]
+    return kind(options, options.architecture(sessions, seed))
 
 
 def size(model, cells, **options):
@@ -67,7 +67,7 @@ def test_fast_paths_give_the_plain_outputs_and_gradients(model, height, width, o
             torch.nn.init.normal_(norm.weight)  # A negative weight pools the smallest input.
     plain = copy.deepcopy(fast)
     plain.fast = False
-    clips = torch.randint(256, (2, fast.history + 20, height, width), dtype=torch.uint8)
+    clips = torch.randint(256, (2, fast.window.history + 20, height, width), dtype=torch.uint8)
     weights, results = torch.randn(2, 21, 5), []
     for network in (fast, plain):
         torch.manual_seed(1)
@@ -81,17 +81,20 @@ def test_fast_paths_give_the_plain_outputs_and_gradients(model, height, width, o
 
 
 @pytest.mark.parametrize(
-    ("size", "options"), [(1.5, {}), (4.0, {"channels": 32, "rank": 1, "history": 7})]
+    ("size", "colours", "options"),
+    [(1.5, 1, {}), (4.0, 1, {"channels": 32, "rank": 1, "history": 7}), (1.5, 3, {"history": 9})],
 )
-def test_the_subunit_kernel_gives_each_plain_gradient(size, options):
-    shape = session(31, 27, 3, 30, centres=[[0, 3], [10, 20], [30, 26]], sizes=[size] * 3)
+def test_the_subunit_kernel_gives_each_plain_gradient(size, colours, options):
+    shape = session(
+        31, 27, 3, 30, centres=[[0, 3], [10, 20], [30, 26]], sizes=[size] * 3, channels=colours
+    )
     fast = build("subunit", shape, **options)
     fast.readout().pixel_shift.fill_(120)
     for weight in fast.parameters():
         weight.data += 0.1 * torch.randn_like(weight)
     plain = copy.deepcopy(fast)
     plain.fast = False
-    clips = torch.randint(256, (3, fast.history + 21, 31, 27), dtype=torch.uint8)
+    clips = torch.randint(256, (3, fast.window.history + 21, *shape.frame_shape), dtype=torch.uint8)
     results = []
     for network in (fast, plain):
         output = network.output(clips).log()
@@ -104,7 +107,10 @@ def test_the_subunit_kernel_gives_each_plain_gradient(size, options):
 def test_the_contract_of_every_model(name, trained):
     model = TrainedModel(shutil.copytree(trained(name), "moved"))
     rates = model.predict(MOVIE)
-    assert rates.shape == (90, 4) and np.isnan(rates[:12]).all() and (rates[12:] >= 0).all()
+    lag = 0 if name in ("ln", "subunit") else 1
+    assert (model.history, model.first_lag, model.warm_up) == (12, lag, 11 + lag)
+    first = model.warm_up
+    assert rates.shape == (90, 4) and np.isnan(rates[:first]).all() and (rates[first:] >= 0).all()
     close = {"rtol": 1e-3, "atol": 1e-5}
     np.testing.assert_allclose(model.predict(MOVIE / 255), rates, **close)
 
@@ -113,16 +119,18 @@ def test_the_contract_of_every_model(name, trained):
     moved = np.flatnonzero(
         np.abs(model.predict(changed) - rates).max(axis=1) > 2e-6 * rates[12:].max()
     )
-    assert len(moved) and moved.min() >= 41 and moved.max() <= 52
+    assert len(moved) and moved.min() >= 40 + lag and moved.max() <= 51 + lag
 
     stream = model.stream()
     np.testing.assert_allclose([stream(frame) for frame in MOVIE[:-1]], rates[:-1], **close)
-    np.testing.assert_allclose(stream.upcoming, rates[-1], **close)
+    np.testing.assert_allclose(stream.upcoming, rates[-2 + lag], **close)
 
     retina("export moved -o model.onnx")
     windows = np.stack([MOVIE[start : start + 12] for start in range(7)]).astype("f4")
-    (exported,) = onnxruntime.InferenceSession("model.onnx").run(None, {"windows": windows})
-    np.testing.assert_allclose(exported, rates[12:19], **close)
+    graph = onnxruntime.InferenceSession("model.onnx")
+    (exported,) = graph.run(None, {"windows": windows})
+    np.testing.assert_allclose(exported, rates[first : first + 7], **close)
+    assert graph.get_modelmeta().custom_metadata_map["first_lag"] == str(lag)
 
 
 def test_each_seed_has_its_own_wiring():
@@ -145,6 +153,7 @@ def test_ln_matches_scikit_learn():
         "ln",
         data=store,
         history=1,
+        first_lag=1,
         rank=1,
         link="exp",
         reach=99,
@@ -179,9 +188,12 @@ def test_options_reach_the_network(recording):
         return TrainedModel(retina(command, recording).strip()).network
 
     lstm = network("--model lstm --loss mae --hidden 5")
-    assert isinstance(lstm.likelihood, Laplace) and lstm.readout().memory.hidden_size == 5
+    assert (
+        isinstance(lstm.readout().likelihood, AbsoluteError)
+        and lstm.readout().memory.hidden_size == 5
+    )
     cfc = network("--model cfc --preset paper --subsequences 2 --overlap 2 --latent 8")
-    assert isinstance(cfc.likelihood, Gaussian) and cfc.readout().pixel_scale == 255
+    assert isinstance(cfc.readout().likelihood, SquaredError) and cfc.readout().pixel_scale == 255
     assert (cfc.core.convolutions[0].in_channels, cfc.core.dense.out_features) == (21, 8)
     assert cfc.parameter_groups()[1]["lr"] == 0.005 and manifest("runs/cfc").facts["steps"] == 2
     assert all(record["synthetic"] and "synthetic" in record["data"] for record in records("eval"))
@@ -206,16 +218,6 @@ def test_sessions_share_the_core_and_nothing_else(name):
     assert moved == {"readouts.1"} | ({"core"} if network.core else set())
 
 
-def test_the_poisson_loss_is_the_likelihood():
-    counts, scale = torch.tensor([[0.0, 3], [2, 1]]), torch.tensor([0.5, 2])
-    first, second = torch.tensor([[[1.0, 2], [3, 0.5]], [[0.2, 1], [1, 1]]])
-    ours = Poisson().loss(first, counts / scale, scale) - Poisson().loss(
-        second, counts / scale, scale
-    )
-    logs = [stats.poisson.logpmf(counts, output * scale).mean() for output in (first, second)]
-    assert ours.item() == pytest.approx((logs[1] - logs[0]) / scale.mean().item(), rel=1e-4)
-
-
 @pytest.mark.parametrize("name", ["subunit", "lstm"])
 def test_a_run_outlives_the_constants_that_shaped_it(name, trained, monkeypatch):
     before = TrainedModel(trained(name)).predict(MOVIE)
@@ -228,7 +230,7 @@ def test_a_run_outlives_the_constants_that_shaped_it(name, trained, monkeypatch)
 def test_requests_that_do_not_fit(recording, pairs, trained):
     small = synthesize("small", cells=2, frames=500, height=12, width=12)
     assert "at least 25x25" in refusal("train --model convnet --data", small)
-    assert "history of 500" in refusal("train --model ln --history 500 --data", recording)
+    assert "needs 500 frames" in refusal("train --model ln --history 500 --data", recording)
     assert "not a recording store" in refusal("train --model cfc --data", pairs)
     assert "at least 7" in refusal("train --model cfc --hidden 6 --data", recording, code=2)
     assert "do not tile" in refusal("train --model cfc --subsequences 3", code=2)

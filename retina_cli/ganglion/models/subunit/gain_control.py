@@ -14,43 +14,42 @@ FIRST_OUTPUT = 0.05
 
 
 class GainControl(nn.Module):
-    """Causal dilated convolutions over each cell's features, which see `memory` frames back.
+    """Causal dilated convolutions over each cell's features. A session gives the dilations.
 
     Cells differ by their `modulation` (2 * layers + 1, hidden, cells, 1): a gain and an offset for
     each layer, and then output weights.
     """
 
-    def __init__(
-        self, features: int, hidden: int, memory: int, taps: int, dilations: tuple[int, ...]
-    ) -> None:
+    def __init__(self, features: int, hidden: int, taps: int, layers: int) -> None:
         super().__init__()
-        self.unused = memory - (taps - 1) * sum(dilations)
         self.layers = nn.ModuleList(
-            nn.Conv2d(
-                hidden if index else features, hidden, (1, taps), dilation=(1, gap), bias=False
-            )
-            for index, gap in enumerate(dilations)
+            nn.Conv2d(hidden if index else features, hidden, (1, taps), bias=False)
+            for index in range(layers)
         )
         self.output = nn.Parameter(FIRST_OUTPUT * torch.randn(hidden, 1, 1))
 
-    def forward(self, features: Tensor, modulation: Tensor) -> Tensor:
-        """(cells, clips, T, features) to (cells, clips, T - memory)."""
-        state = features[:, :, self.unused :].transpose(0, 1).contiguous().permute(0, 3, 1, 2)
+    def forward(self, features: Tensor, modulation: Tensor, dilations: tuple[int, ...]) -> Tensor:
+        """(cells, clips, T, features) to (cells, clips, T - (taps - 1) * sum(dilations))."""
+        state = features.transpose(0, 1).contiguous().permute(0, 3, 1, 2)
         terms = modulation.unbind()
+        layer: Any
         for index, layer in enumerate(self.layers):
-            change = functional.silu(layer(state) * (1 + terms[2 * index]) + terms[2 * index + 1])
+            drive = functional.conv2d(state, layer.weight, dilation=(1, dilations[index]))
+            change = functional.silu(drive * (1 + terms[2 * index]) + terms[2 * index + 1])
             state = change + state[..., -change.shape[3] :] if index else change
         weights = (self.output + modulation[-1]).permute(1, 0, 2)
         return (state.permute(2, 0, 3, 1).flatten(1, 2) @ weights).view(
             len(weights), state.shape[0], -1
         )
 
-    def streamer(self, modulation: Tensor) -> Callable[[Tensor], Tensor]:
+    def streamer(
+        self, modulation: Tensor, dilations: tuple[int, ...]
+    ) -> Callable[[Tensor], Tensor]:
         """A function from the next features (cells, features) to the output (cells,)."""
         terms, stages = modulation[..., 0].mT.contiguous(), []
         layer: Any
         for index, layer in enumerate(self.layers):
-            gap, taps = layer.dilation[1], layer.kernel_size[1]
+            gap, taps = dilations[index], layer.kernel_size[1]
             past = Ring(gap * (taps - 1) + 1, (terms.shape[1], layer.in_channels), terms.device)
             matrix = layer.weight[:, :, 0].permute(2, 1, 0).flatten(0, 1)
             stages.append((past, gap, matrix, 1 + terms[2 * index], terms[2 * index + 1]))

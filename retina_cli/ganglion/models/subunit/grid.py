@@ -36,8 +36,10 @@ class Grid(nn.Module):
         subunit, cell = near[read].nonzero().T.contiguous()
         patches = corners[read, None] + _points(self.kernel, self.kernel) - self.overhang
         self.read = nn.Buffer(read, persistent=False)
-        self.patches: Tensor = nn.Buffer(flat(patches), persistent=False)
-        """(subunits, kernel * kernel): the pixels of each. Past an edge, the edge repeats."""
+        values = flat(patches)[..., None] * session.channels + torch.arange(session.channels)
+        self.patches: Tensor = nn.Buffer(values.flatten(1), persistent=False)
+        """(subunits, kernel * kernel * colours): what each sees of a flattened frame. Past an edge,
+        the edge repeats."""
         self.subunit = nn.Buffer(subunit, persistent=False)
         self.cell: Tensor = nn.Buffer(cell, persistent=False)
         self.pixel = nn.Buffer(flat(places[read])[subunit], persistent=False)
@@ -46,11 +48,12 @@ class Grid(nn.Module):
         )
 
     def convolve(self, frames: Tensor, filters: Tensor) -> Tensor:
-        """Frames (N, H, W) and filters (count, K, K) to (N, count, subunits)."""
+        """N frames and filters (count, K, K, colours) to (N, count, subunits)."""
+        images = frames[:, None] if frames.ndim == 3 else frames.movedim(3, 1)
         padded = functional.pad(
-            frames[:, None], (self.overhang, self.kernel - self.overhang - 1) * 2, "replicate"
+            images, (self.overhang, self.kernel - self.overhang - 1) * 2, "replicate"
         )
-        maps = functional.conv2d(padded, filters[:, None], stride=self.stride)
+        maps = functional.conv2d(padded, filters.movedim(3, 1), stride=self.stride)
         return maps.flatten(2).index_select(2, self.read)
 
     def spread(self, weights: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """The subunit model: from clips to rates, its prior, and streaming."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -37,8 +37,16 @@ class Subunit(CellModel[SubunitReadout]):
     """
 
     Options, Architecture = SubunitOptions, SubunitArchitecture
-    inherited = (*CellModel.inherited, "channels", "rank", "maps", "features", "hidden")
-    is_local = True
+    inherited = (
+        *CellModel.inherited,
+        "first_lag",
+        "channels",
+        "rank",
+        "maps",
+        "features",
+        "hidden",
+    )
+    is_local = takes_colour = takes_any_rate = True
     quick_work = 1.3e8
     windows_per_clip = 120
     options: SubunitOptions
@@ -54,14 +62,15 @@ class Subunit(CellModel[SubunitReadout]):
     @classmethod
     def quick_windows(cls, session: Session) -> float:
         """The work lies where the cells look, so it is counted in cells."""
-        frame = session.height * session.width / PIXELS_A_CELL
+        frame = session.frame_size / PIXELS_A_CELL
         return cls.quick_work / (CORE_IN_CELLS + session.cells + frame)
 
     def output(self, clips: Tensor, session: int = 0) -> Tensor:
         readout = self.readout(session)
-        features = self._features(clips, readout)
-        change = self.core.gain_control(features, readout.modulation)
-        direct = features[:, :, self.history - self.architecture.taps :, 0]
+        features, timing = self._features(clips, readout), readout.timing
+        recent = features[:, :, timing.unused :]
+        change = self.core.gain_control(recent, readout.modulation, timing.dilations)
+        direct = features[:, :, timing.history - timing.taps :, 0]
         return readout.rates(direct + change).permute(1, 2, 0)
 
     def _features(self, clips: Tensor, readout: SubunitReadout) -> Tensor:
@@ -72,15 +81,13 @@ class Subunit(CellModel[SubunitReadout]):
             return mix(
                 pool_clips(clips.flatten(2), shift, scale, grid, readout.kernel_weights(core))
             )
-        activity = (
-            core.filtered(readout.normalised(clips), grid) + core.threshold[..., None]
-        ).relu()
+        activity = (readout.filtered(core, clips) + core.threshold[..., None]).relu()
         return mix(torch.einsum("nkts,scm->cntmk", activity, grid.spread(readout.maps)))
 
     def penalty(self, session: int = 0) -> Tensor:
         readout = self.readout(session)
         filters = self.core.spatial.square().sum() + self.core.temporal.square().sum()
-        total = readout.maps.abs().sum() + FILTER_PENALTY * filters
+        total = readout.maps.abs().sum() + FILTER_PENALTY * filters / len(self.readouts)
         total = total + MIXING_PENALTY * readout.mixing.square().sum()
         return self.options.prior * total / readout.spike_count
 
@@ -94,10 +101,12 @@ class Subunit(CellModel[SubunitReadout]):
         return [*groups, {"params": fine, "lr": self.options.lr / 2}]
 
     @torch.no_grad()
+    def start_core(self, fields: Sequence["RoughFields"], clips: Sequence[Tensor]) -> None:
+        start_core(self.core, list(map(self.readout, range(len(fields)))), fields, clips)
+
+    @torch.no_grad()
     def start_from(self, fields: "RoughFields", clips: Tensor, session: int = 0) -> None:
         readout = self.readout(session)
-        if session == 0 and self.core.spatial.requires_grad:
-            start_core(self.core, readout, fields, clips)
         start_readout(readout, self.core, fields)
         # Neighbouring subunits agree in a natural movie, and their sum is then far larger.
         spread = self._features(clips, readout)[..., 0].std(dim=(1, 2)).median()
@@ -109,7 +118,8 @@ class Subunit(CellModel[SubunitReadout]):
         if not self.takes_fast_path(readout.pixel_shift):
             return super().streamer(session)
         pool = frame_pooler(readout.grid, readout.kernel_weights(self.core))
-        mix, control = readout.mixer(self.core), self.core.gain_control.streamer(readout.modulation)
+        mix = readout.mixer(self.core)
+        control = self.core.gain_control.streamer(readout.modulation, readout.timing.dilations)
 
         def step(frame: Tensor) -> Tensor:
             features = mix(pool(readout.normalised(frame.flatten())))

@@ -23,29 +23,20 @@ class SubunitCore(nn.Module):
     def __init__(self, options: SubunitOptions, architecture: SubunitArchitecture) -> None:
         super().__init__()
         parts, kernel = (options.channels, options.rank), architecture.kernel
-        self.spatial = nn.Parameter(FILTER_NOISE / kernel * torch.randn(*parts, kernel, kernel))
-        self.temporal = nn.Parameter(torch.zeros(*parts, architecture.taps))
+        colours, timing = architecture.sessions[0].channels, architecture.timing
+        noise = FILTER_NOISE / (kernel * colours**0.5)
+        self.spatial = nn.Parameter(noise * torch.randn(*parts, kernel, kernel, colours))
+        self.temporal = nn.Parameter(torch.zeros(*parts, timing.taps))
         self.scale = nn.Buffer(torch.ones(options.channels, 1, 1))
         """Gives each channel unit variance on the movie that it starts on."""
         self.threshold = nn.Parameter(torch.zeros(options.channels, 1))
         pooled = options.channels * options.maps
         self.mixing = nn.Parameter(SHARED_MIXING_NOISE * torch.randn(options.features, pooled))
         self.gain_control = GainControl(
-            options.features,
-            options.hidden,
-            options.history - architecture.taps,
-            architecture.gain_taps,
-            architecture.dilations,
+            options.features, options.hidden, timing.gain_taps, len(timing.dilations)
         )
         with torch.no_grad():
             self.mixing[0] = 0  # The first feature drives the cell directly, so it is its own.
-
-    def filtered(self, frames: Tensor, grid: Grid) -> Tensor:
-        """Normalised clips (N, T, H, W) to (N, channels, T - taps + 1, subunits)."""
-        spatial = grid.convolve(frames.flatten(0, 1), self.spatial.flatten(0, 1))
-        temporal = (self.temporal * self.scale)[..., None]
-        by_clip = spatial.unflatten(0, frames.shape[:2]).transpose(1, 2)
-        return functional.conv2d(by_clip, temporal, groups=len(temporal))
 
 
 class SubunitReadout(Readout):
@@ -56,18 +47,33 @@ class SubunitReadout(Readout):
     ) -> None:
         super().__init__(session)
         self.architecture, self.grid = architecture, Grid(session, architecture, options.reach)
+        self.timing = architecture.timing.at(session.frame_rate)
+        resampling = torch.from_numpy(architecture.timing.resampling(self.timing))
+        self.resampling = nn.Buffer(resampling, persistent=False)
+        """From the core's taps to this session's."""
         cells, pooled = session.cells, options.channels * options.maps
         self.maps = nn.Parameter(torch.zeros(len(self.grid.cell), options.maps))
         self.mixing = nn.Parameter(OWN_MIXING_NOISE * torch.randn(cells, options.features, pooled))
         self.feature_scale = nn.Buffer(torch.ones(()))
-        terms = 2 * len(architecture.dilations) + 1
+        terms = 2 * len(self.timing.dilations) + 1
         self.modulation = nn.Parameter(torch.zeros(terms, options.hidden, cells, 1))
         self.bias = nn.Parameter(torch.zeros(cells, 1, 1))
         self.ceiling = nn.Parameter(torch.zeros(cells, 1, 1))
 
+    def temporal(self, core: SubunitCore) -> Tensor:
+        """(channels, rank, taps): the core's time courses, at this session's rate."""
+        return (core.temporal * core.scale) @ self.resampling
+
+    def filtered(self, core: SubunitCore, clips: Tensor) -> Tensor:
+        """Clips of T frames to (N, channels, T - taps + 1, subunits)."""
+        frames = self.normalised(clips).flatten(0, 1)
+        spatial = self.grid.convolve(frames, core.spatial.flatten(0, 1))
+        by_clip = spatial.unflatten(0, clips.shape[:2]).transpose(1, 2)
+        return functional.conv2d(by_clip, self.temporal(core)[..., None], groups=len(core.spatial))
+
     def kernel_weights(self, core: SubunitCore) -> Weights:
         maps = self.maps.expand(len(core.spatial), -1, -1)
-        return Weights(core.spatial.flatten(2), core.temporal * core.scale, core.threshold, maps)
+        return Weights(core.spatial.flatten(2), self.temporal(core), core.threshold, maps)
 
     def mixer(self, core: SubunitCore) -> Callable[[Tensor], Tensor]:
         """A function from (cells, ..., maps, channels) to (cells, ..., features)."""

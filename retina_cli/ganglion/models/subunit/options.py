@@ -1,13 +1,15 @@
 """The subunit model's options, and the sizes that follow from them and from the recording."""
 
 from statistics import median
+from typing import Self
 
 from pydantic import Field
 
 from retina_cli.core.settings import NotNegative, Positive
 from retina_cli.core.training.loop import BatchSize, Epochs
-from retina_cli.ganglion.models.base import CellArchitecture, CellOptions, RunLength
-from retina_cli.ganglion.models.readout import Session
+from retina_cli.ganglion.models.base import CellArchitecture, LocalOptions, RunLength
+from retina_cli.ganglion.models.readout import MAX_HISTORY, Session
+from retina_cli.ganglion.models.subunit.timing import Timing
 
 # A subunit's filter lasts about as long as a ganglion cell's response to a flash. It gets at most
 # this share of the history, so that some is left for gain control.
@@ -28,11 +30,8 @@ class SubunitArchitecture(CellArchitecture):
     """Pixels between neighbouring subunits."""
     kernel: int = Field(ge=1)
     """Pixels along the side of a subunit's filter."""
-    taps: int = Field(ge=1)
-    """Frames in a subunit's filter."""
-    gain_taps: int = Field(ge=1)
-    dilations: tuple[int, ...]
-    """Frames between the taps of each layer of gain control."""
+    timing: Timing
+    """At the core's own frame rate."""
     resting_activity: float = 0.35
     """Near the mean of a rectified unit Gaussian. Taking it off centres the pooled activity."""
     highest_rate: Positive = 50.0
@@ -40,8 +39,22 @@ class SubunitArchitecture(CellArchitecture):
     half_saturation: float = 4.6
     """The drive that gives half of that. No drive then gives half of the mean rate."""
 
+    def on_core_of(self, parent: CellArchitecture) -> Self:
+        return super().on_core_of(parent).with_core_histories()
 
-class SubunitOptions(CellOptions):
+    def with_core_histories(self) -> Self:
+        """Each session's history is the core's, at the session's own rate."""
+        sessions = [
+            session.model_copy(update={"history": self.timing.at(session.frame_rate).history})
+            for session in self.sessions
+        ]
+        return self.model_copy(update={"sessions": sessions})
+
+    def filter_length(self, session: Session) -> int:
+        return self.timing.at(session.frame_rate).taps
+
+
+class SubunitOptions(LocalOptions):
     epochs: Epochs = 6
     batch_size: BatchSize = 480
     run: RunLength = 120
@@ -62,23 +75,32 @@ class SubunitOptions(CellOptions):
     prior: NotNegative = 32.0
     """The penalty's weight, against the log-likelihood of all training spikes."""
 
-    def filter_length(self, frame_rate: float) -> int:
-        return max(1, min(round(FILTER_SECONDS * frame_rate), round(FILTER_SHARE * self.history)))
-
     def architecture(self, sessions: list[Session], seed: int) -> SubunitArchitecture:
-        typical = median(size for session in sessions for size in session.sizes)
+        typical = median([size for session in sessions for size in session.sizes] or [1.0])
         stride = max(1, round(typical / FIELD_IN_STEPS))
-        taps = self.filter_length(sessions[0].frame_rate)
-        # Three layers, with gaps of 1, a third and two thirds, span the rest of the history.
-        memory = self.history - taps
-        gaps = min(MOST_GAIN_TAPS - 1, memory // 3)
-        room = memory // gaps - 1 if gaps else 2
         return SubunitArchitecture(
             sessions=sessions,
             typical_size=typical,
             largest_size=LARGEST_FIELD * typical,
             stride=stride,
             kernel=3 * stride + 2,  # It reaches just past the neighbours on each side.
+            timing=self._timing(sessions),
+        ).with_core_histories()
+
+    def _timing(self, sessions: list[Session]) -> Timing:
+        """The core has the finest bins of any session, and the longest history in time."""
+        rate = max(session.frame_rate for session in sessions)
+        seconds = max(session.history / session.frame_rate for session in sessions)
+        history = self.history or min(round(seconds * rate), MAX_HISTORY)
+        taps = max(1, min(round(FILTER_SECONDS * rate), round(FILTER_SHARE * history)))
+        # Three layers, with gaps of 1, a third and two thirds, span the rest of the history.
+        memory = history - taps
+        gaps = min(MOST_GAIN_TAPS - 1, memory // 3)
+        room = memory // gaps - 1 if gaps else 2
+        return Timing(
+            frame_rate=rate,
+            first_lag=self.first_lag,
+            history=history,
             taps=taps,
             gain_taps=gaps + 1,
             dilations=(1, max(1, room // 3), room - max(1, room // 3)),

@@ -1,0 +1,1 @@
+"""Training a ganglion-cell model on one recording or on several."""
