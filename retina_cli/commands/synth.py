@@ -23,9 +23,15 @@ def run(
     scene: Annotated[
         str, Option(metavar="natural|noise", help="What the retina watches.")
     ] = "natural",
+    colour: Annotated[
+        bool, Option("--colour", help="Two channels, and some colour-opponent cells.")
+    ] = False,
+    calcium: Annotated[
+        bool, Option("--calcium", help="Noisy, drifting calcium traces in place of spikes.")
+    ] = False,
     force: Force = False,
 ) -> None:
-    """Make a synthetic retina with known filters.
+    """Make a synthetic retina of known cells: centre-surround, subunit and ON-OFF.
 
     \b
     Example:
@@ -35,6 +41,15 @@ def run(
 
     print(
         synthesize(
-            output, cells, frames, seed, height=height, width=width, scene=scene, force=force
+            output,
+            cells,
+            frames,
+            seed,
+            height=height,
+            width=width,
+            scene=scene,
+            colour=colour,
+            calcium=calcium,
+            force=force,
         )
     )

@@ -1,6 +1,5 @@
-"""A synthetic retina: linear-nonlinear Poisson cells with known filters."""
+"""A synthetic retina: a recording of cells whose filters and rates are known."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -8,18 +7,18 @@ import numpy as np
 from pydantic import Field
 
 from retina_cli.core.errors import UsageError, system_failures, unknown
-from retina_cli.core.reading.arrays import spans
 from retina_cli.core.resources import require_disk, require_memory
 from retina_cli.core.settings import Seed, Settings
 from retina_cli.ganglion.data.recordings import DEFAULT_PATH
+from retina_cli.ganglion.data.synth_cells import Retina
+from retina_cli.ganglion.data.synth_scenes import FRAME_RATE, SCENES, dead_leaves, draw_frames
 from retina_cli.ganglion.data.writing import RecordingSource, Trial, check_size, write_recording
 
-FRAME_RATE = 100
-TAPS = 30
 TEST_FRAMES, REPEATS = 1000, 20
 FEWEST_FRAMES = 500
-SCENES = ("natural", "noise")
-PEAK_SPIKES_PER_FRAME = 2.0
+# The calcium indicator. Its step for a spike, its noise and its drift are in dF/F.
+DECAY_SECONDS, SPIKE_STEP, NOISE, DRIFT = 0.3, 0.05, 0.05, 0.04
+DRIFT_PERIODS_SECONDS = (40, 110, 300)
 
 
 class SynthSettings(Settings):
@@ -28,6 +27,10 @@ class SynthSettings(Settings):
     seed: Seed
     size: tuple[int, int]
     scene: str
+    colour: bool = False
+    calcium: bool = False
+    population: str = "linear"
+    """Stores that do not say hold linear-nonlinear cells of one type, which are no longer made."""
 
 
 @system_failures()
@@ -40,19 +43,33 @@ def synthesize(
     height: int = 50,
     width: int = 50,
     scene: str = "natural",
+    colour: bool = False,
+    calcium: bool = False,
     force: bool = False,
 ) -> Path:
-    """Make a recording of linear-nonlinear Poisson cells, at 100 frames a second.
+    """Make a recording of five types of Poisson cells, at 100 frames a second.
 
-    The store also holds `true_fields`, `true_time_courses` and the test clip's `true_rates`.
+    Types 0 and 1 are sustained OFF and ON cells with strong, delayed surrounds. Types 2 and 3 are
+    transient OFF and ON cells with rectified subunits, and type 4 is ON-OFF. Each tiles the frame.
+
+    `Recording.array` reads what made them. `true_rates` (1000, cells) is in spikes per frame of
+    the test clip, and the others have a row for each cell:
+
+    - `true_types`, `true_subunits` (whether it has any), and `true_polarities`: -1 for OFF, 1 for
+      ON and 0 for ON-OFF.
+    - `true_centres` (row, column), `true_sigmas` in pixels, and `true_colours`, a weight a channel.
+    - `true_fields` (H, W), the centre less the surround, and `true_surrounds`, the surround alone.
+    - `true_time_courses` and `true_surround_time_courses`, at lags of 1 to 30 frames.
 
     Arguments:
         output: The store to write.
-        cells: How many. Even ones are OFF, and odd ones ON.
+        cells: How many. Every fifth is ON-OFF. Of the rest, even ones are OFF and odd ones ON.
         frames: How many, besides a test clip of 1,000 that is repeated 20 times.
         seed: For the cells, the movie and the spikes.
         height, width: Of a frame, in pixels.
         scene: "natural" for overlapping discs under a wandering gaze, or "noise".
+        colour: Two channels. Type 1 is then colour-opponent: ON to the second, OFF to the first.
+        calcium: Store traces: the spikes through an indicator's decay, with noise and slow drift.
         force: Replace a store that was made with other settings.
 
     Example:
@@ -62,7 +79,8 @@ def synthesize(
         (1500, 2)
     """
     request = {"cells": cells, "frames": frames, "seed": seed, "size": (height, width)}
-    settings = SynthSettings.parse(request | {"scene": scene}, error=UsageError)
+    kinds = {"scene": scene, "colour": colour, "calcium": calcium, "population": "mixed"}
+    settings = SynthSettings.parse(request | kinds, error=UsageError)
     cells, frames, seed = settings.cells, settings.frames, settings.seed
     height, width = settings.size
     if scene not in SCENES:
@@ -70,109 +88,46 @@ def synthesize(
     if cells < 1 or frames < FEWEST_FRAMES or min(height, width) < 4:
         raise UsageError(f"A retina needs a cell, {FEWEST_FRAMES} frames and 4x4 pixels at least.")
     check_size((height, width), cells)
-
-    def gather() -> RecordingSource:
-        require_disk(Path(output), frames * (height * width + 4 * cells), "Lower --frames.")
-        require_memory(cells * (frames * 24 + height * width * 24), "Lower --frames or --cells.")
-        random = np.random.default_rng([seed, 0])
-        fields, courses = _filters(cells, height, width, random)
-        world = _dead_leaves(max(height, width), random) if scene == "natural" else None
-        movies = [partial(_frames, world, (height, width), [seed, part]) for part in (1, 2)]
-        drive, test_drive = (
-            _drive(movie, length, fields, courses)
-            for movie, length in zip(movies, (frames, TEST_FRAMES), strict=True)
-        )
-        rates, test_rates = (
-            _rates(part, drive.mean(axis=0), drive.std(axis=0)) for part in (drive, test_drive)
-        )
-        source = RecordingSource(
-            training=[Trial(frames, movies[0], random.poisson(rates).__getitem__)],
-            test=[Trial(TEST_FRAMES, movies[1], test_rates.__getitem__)],
-            frame_rate=float(FRAME_RATE),
-            units="counts",
-            truth={"true_fields": fields, "true_time_courses": courses, "true_rates": test_rates},
-        )
-        source.add_repeats(random.poisson(test_rates) for _ in range(REPEATS))
-        return source
-
-    return write_recording(output, settings, gather, force)
+    return write_recording(output, settings, partial(_record, Path(output), settings), force)
 
 
-def _filters(
-    cells: int, height: int, width: int, random: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Centre-surround fields (cells, H, W) on a jittered grid, and time courses (cells, TAPS) by
-    lag from 1. Even cells are OFF and odd ones ON."""
-    across = int(np.ceil(np.sqrt(cells)))
-    grid = np.stack(np.divmod(np.arange(cells), across), axis=1) + random.normal(
-        0.5, 0.1, (cells, 2)
+def _record(output: Path, settings: SynthSettings) -> RecordingSource:
+    cells, frames, (height, width) = settings.cells, settings.frames, settings.size
+    channels = 2 if settings.colour else 1
+    require_disk(output, frames * (height * width * channels + 4 * cells), "Lower --frames.")
+    require_memory(cells * (frames * 24 + height * width * 32), "Lower --frames or --cells.")
+    random, shape = np.random.default_rng([settings.seed, 0]), (height, width, channels)
+    retina, natural = Retina(cells, shape, random), settings.scene == "natural"
+    world = dead_leaves(max(height, width), channels, random) if natural else None
+    movie, clip = (partial(draw_frames, world, shape, [settings.seed, part]) for part in (1, 2))
+    drive = retina.drive(movie, frames)
+    rates, test_rates = (
+        retina.rates(each, drive) for each in (drive, retina.drive(clip, TEST_FRAMES))
     )
-    centres = (0.12 + 0.76 * grid / across) * (height, width)
-    sizes = max(1.0, min(height, width) / 20) * random.uniform(0.8, 1.25, (cells, 1, 1))
-    y, x = np.indices((height, width))
-    squares = (
-        (y - centres[:, 0, None, None]) ** 2 + (x - centres[:, 1, None, None]) ** 2
-    ) / sizes**2
-    # The surround is twice as wide as the centre.
-    fields = np.exp(-squares / 2) - 0.15 * np.exp(-squares / 8)
-    # A lobe that peaks after 60 to 90 ms, and a weaker rebound at 1.8 times that.
-    phase = np.arange(1, TAPS + 1) / random.uniform(6, 9, (cells, 1))
-    courses = (phase * np.exp(1 - phase)) ** 6 - 0.5 * (phase / 1.8 * np.exp(1 - phase / 1.8)) ** 7
-    courses[::2] *= -1
-    return fields.astype(np.float32), courses.astype(np.float32)
 
+    def respond(rates: np.ndarray) -> np.ndarray:
+        return _traces(rates, random) if settings.calcium else random.poisson(rates)
 
-def _dead_leaves(side: int, random: np.random.Generator) -> np.ndarray:
-    """Overlapping discs of power-law sizes, which have the edges and spectrum of natural scenes."""
-    size = 400 + 2 * side
-    world = np.full((size, size), 128, np.uint8)
-    for _ in range(size**2 // 25):
-        radius = int(min(2.5 / np.sqrt(1 - random.random()), size / 8))
-        top, left = random.integers(0, size - 2 * radius, 2)
-        y, x = np.ogrid[-radius : radius + 1, -radius : radius + 1]
-        patch = world[top : top + 2 * radius + 1, left : left + 2 * radius + 1]
-        patch[y**2 + x**2 <= radius**2] = 255 * random.beta(2, 2)
-    return world
-
-
-def _frames(
-    world: np.ndarray | None, shape: tuple[int, int], seed: list[int], times: slice
-) -> np.ndarray:
-    """Each second is one fixation with its own seed, so any slice can be drawn by itself."""
-    seconds = []
-    for second in range(times.start // FRAME_RATE, -(-times.stop // FRAME_RATE)):
-        random = np.random.default_rng([*seed, second])
-        if world is None:
-            seconds.append(255 * random.integers(0, 2, (FRAME_RATE, *shape), np.uint8))
-            continue
-        views = np.lib.stride_tricks.sliding_window_view(world, shape)
-        room = np.array(views.shape[:2]) - 1
-        gaze = random.uniform(0, room) + random.normal(0, 0.5, (FRAME_RATE, 2)).cumsum(axis=0)
-        seconds.append(views[tuple(gaze.round().clip(0, room).astype(int).T)])
-    return np.concatenate(seconds)[times.start % FRAME_RATE :][: times.stop - times.start]
-
-
-def _drive(
-    movie: Callable[[slice], np.ndarray], length: int, fields: np.ndarray, courses: np.ndarray
-) -> np.ndarray:
-    """(T, cells). The response at t sees frames t - 1 and earlier, and grey before the first."""
-    flat = fields.reshape(len(fields), -1)
-    blocks = spans(length, max(FRAME_RATE, (1 << 23) // flat.shape[1]))
-    seen = np.concatenate(
-        [
-            (movie(rows).reshape(-1, flat.shape[1]) / np.float32(255) - 0.5) @ flat.T
-            for rows in blocks
-        ]
+    source = RecordingSource(
+        training=[Trial(frames, movie, respond(rates).__getitem__)],
+        test=[Trial(TEST_FRAMES, clip, test_rates.__getitem__)],
+        frame_rate=float(FRAME_RATE),
+        units="trace" if settings.calcium else "counts",
+        truth=retina.truth() | {"true_rates": test_rates},
     )
-    filtered = [
-        np.convolve(trace, np.append(0, course))[:length]
-        for trace, course in zip(seen.T, courses, strict=True)
-    ]
-    return np.stack(filtered, axis=1)
+    source.add_repeats(respond(test_rates) for _ in range(REPEATS))
+    return source
 
 
-def _rates(drive: np.ndarray, mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """Spikes per frame: sparse, and saturating."""
-    return (PEAK_SPIKES_PER_FRAME / (1 + np.exp(4 - 1.6 * (drive - mean) / spread))).astype(
-        np.float32
-    )
+def _traces(rates: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """dF/F, which starts at each cell's mean level."""
+    from scipy.signal import lfilter
+
+    kept = np.exp(-1 / (DECAY_SECONDS * FRAME_RATE))
+    turns = np.arange(len(rates))[:, None] / FRAME_RATE / np.array(DRIFT_PERIODS_SECONDS)
+    traces = np.empty_like(rates)
+    for rate, trace in zip(rates.T, traces.T, strict=True):
+        calcium, _ = lfilter([1], [1, -kept], random.poisson(rate), zi=[rate.mean() / (1 - kept)])
+        drift = np.sin(2 * np.pi * (turns + random.random(turns.shape[1]))).sum(axis=1)
+        trace[:] = SPIKE_STEP * calcium + DRIFT * drift + random.normal(0, NOISE, len(rate))
+    return traces

@@ -63,6 +63,9 @@ def test_repeating_a_stored_command_finds_it_finished(stored):
     commands = [Store.open(path).command for path in sorted(Path().iterdir()) if path.is_dir()]
     for command in commands:
         command = command.removeprefix("retina ")
+        if command.startswith("synth"):  # It makes other cells now than it did then.
+            assert "population was linear" in refusal(command)
+            continue
         if re.search("--model (ln|subunit)", command):
             assert "first_lag was 1" in refusal(command)
             command += " --set first_lag=1"
