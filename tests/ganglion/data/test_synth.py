@@ -118,7 +118,7 @@ def test_calcium_is_the_rate_through_a_decay_with_noise_and_drift():
         mean = recording.responses[20_000:][100:, cell]
         assert correlation(mean, decayed[100:, cell]) > 0.97
         assert correlation(mean, recording.array("true_rates")[100:, cell]) < 0.7
-    # Spikes only ever raise a trace, so the sharpest falls are noise, and its floor shows the drift.
+    # Spikes only ever raise a trace, so its sharp falls are noise, and its floor shows drift.
     trace = recording.responses[:20_000]
     assert np.quantile(np.diff(trace, axis=0), 0.01) < -0.1
     assert np.ptp(np.quantile(trace.reshape(20, -1, 2), 0.05, axis=1), axis=0).min() > 0.1
