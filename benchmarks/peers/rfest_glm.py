@@ -3,7 +3,6 @@
 `seconds` covers that search. `seconds_one_fit` covers only the fits with the chosen settings.
 """
 
-import sys
 import time
 from collections.abc import Callable
 from functools import cache
@@ -119,9 +118,6 @@ def search(cell: int, trace: bool) -> Fit:
 
 def fit_cells(trace: bool) -> dict[str, np.ndarray | float]:
     jax.config.update("jax_debug_nans", False)  # RFEst turns it on, which slows every step.
-    # Compiled operations are kept between runs, as our kernels are.
-    jax.config.update("jax_compilation_cache_dir", f"{sys.prefix}/jax-cache")
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     fit(0, Setting(), trace, 200)  # JAX starts up.
     seconds, one_fit, val, test = 0.0, 0.0, [], []
     for cell in range(len(load("peaks"))):
