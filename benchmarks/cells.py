@@ -119,14 +119,14 @@ class Cases:
 
     def report_r(self, cells: int, r: dict[str, np.ndarray]) -> None:
         means = {name: mean_over_cells(values) for name, values in r.items()}
-        report({"case": "r", "data": self.recording.name, "cells": cells} | means)
+        report({"case": "r", "data": self.recording.name, "cells_scored": cells} | means)
 
     def report_seconds(
         self, case: str, peer: str, ours: float, theirs: float | np.ndarray, **more: float | None
     ) -> None:
         seconds = {"our_seconds": round(ours, 2), "their_seconds": round(float(theirs), 2)}
         names = {"case": case, "data": self.recording.name, "peer": peer}
-        report(names | seconds | {"ratio": round(float(theirs) / ours, 1)} | more)
+        report(names | seconds | {"ratio": round(float(theirs) / ours, 2)} | more)
 
 
 def timed(action: Callable[[], Result]) -> tuple[Result, float]:
