@@ -7,8 +7,10 @@ Nothing here checks bounds, and the last axis of every array must be contiguous.
 import operator
 import os
 import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -24,6 +26,7 @@ import numba
 from llvmlite import binding, ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
+from threadpoolctl import ThreadpoolController
 
 from retina_cli.core.storage.compiled import KernelCache
 
@@ -31,6 +34,8 @@ prange = numba.prange
 NARROW = 16
 LANES = 64
 FLOAT, INT = ir.FloatType(), ir.IntType(32)
+
+Result = TypeVar("Result")
 
 
 # A kernel is called by other compiled code only, and cannot allocate. In return its array views
@@ -326,3 +331,15 @@ def scratch(*shape: int) -> np.ndarray:
 
 def thread_count(tasks: int) -> int:
     return max(1, min(numba.get_num_threads(), tasks))
+
+
+@cache
+def _libraries() -> Any:
+    return ThreadpoolController()
+
+
+def side_by_side(function: Callable[..., Result], *arguments: Any) -> Iterator[Result]:
+    """As `map`, on every core. Each call gets one thread of BLAS, which small matrices prefer."""
+    threads = thread_count(len(arguments[0]))
+    with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(function, *arguments)

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from retina_cli.core.storage.files import digest
 from retina_cli.core.storage.migrations import Section
 
@@ -28,7 +30,8 @@ def run_from_format_1(settings: Section, facts: Section) -> None:
         options["first_lag"] = 1
     match settings["model"]:
         case "ln":
-            own: Section = {"knots": 17, "knot_spacing": 0.5, "bend_gain": 5.0}
+            own: Section = {}
+            session["linear"] = _linear_of_format_1(options, session["sizes"])
         case "convnet":
             own = {"layers": [[8, 15], [16, 11]]}
         case "subunit":
@@ -43,6 +46,12 @@ def run_from_format_1(settings: Section, facts: Section) -> None:
                 "log_rate_gain": 1.0 if recurrent == "lstm" else 3.5,
             }
     facts["architecture"] = {"sessions": [session]} | own
+
+
+def _linear_of_format_1(options: Section, sizes: list[float]) -> Section:
+    reaches = np.float32(options["reach"]) * np.array(sizes, np.float32)
+    link = {"knots": 17, "knot_spacing": 0.5, "bend_gain": 5.0}
+    return {"lags": options["history"], "rank": options["rank"], "reaches": reaches.tolist()} | link
 
 
 def _subunit_of_format_1(history: int, frame_rate: float, typical_size: float) -> Section:
@@ -71,6 +80,9 @@ def _subunit_of_format_1(history: int, frame_rate: float, typical_size: float) -
 
 def weights_from_format_1(stored: dict[str, "Tensor"]) -> dict[str, "Tensor"]:
     weights = {_name_from_format_1(name): value for name, value in stored.items()}
+    if "bends" in stored:
+        for name in ("spatial", "temporal", "bias", "bends"):
+            weights[f"readouts.0.linear.{name}"] = weights.pop(f"readouts.0.{name}")
     if "core.spatial" in weights:
         weights["core.spatial"] = weights["core.spatial"][..., None]  # One colour.
     # Only training reads these, and a finished run trains no further.

@@ -21,6 +21,7 @@ class State:
 
     best: dict[str, Tensor]
     best_epoch: int = 0
+    best_scores: dict[str, float] = field(default_factory=dict)
     step: int = 0
     seconds: float = 0.0
     status: str = "training"

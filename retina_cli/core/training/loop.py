@@ -71,6 +71,8 @@ class Job(Generic[Batch]):
     """Gives `val_loss`, and any other scores on validation data."""
     prepare: Callable[[], None] = lambda: None
     """Sets weights from the data. For a closed-form model this is the whole fit."""
+    starts_fitted: bool = False
+    """Whether the weights that `prepare` sets are kept unless an epoch does better."""
     chosen_by: Score = LOWEST_LOSS
     """The validation score that decides which epoch's weights are kept."""
     parameter_groups: list[dict[str, Any]] | None = None
@@ -118,7 +120,15 @@ class _Loop:
 
     def _begin(self) -> State:
         self.job.prepare()
-        return State(best=weights_of(self.job.model))
+        state = State(best=weights_of(self.job.model))
+        if self.job.starts_fitted and self.last_step:
+            state.best_scores = {"epoch": 0, "step": 0} | self._validate()
+        return state
+
+    def _validate(self) -> dict[str, float]:
+        self.job.model.eval()
+        with torch.no_grad():
+            return self.job.validate()
 
     def run(self, on_epoch: EpochHook | None) -> State:
         state = self.state
@@ -167,10 +177,7 @@ class _Loop:
                 group["lr"] = peak * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
 
     def _judge_epoch(self, on_epoch: EpochHook | None) -> None:
-        job, state = self.job, self.state
-        job.model.eval()
-        with torch.no_grad():
-            scores = job.validate()
+        job, state, scores = self.job, self.state, self._validate()
         if not all(map(math.isfinite, scores.values())):
             state.status = "diverged"
             return
@@ -185,8 +192,8 @@ class _Loop:
                 + ", ".join(f"{name} {value:.4g}" for name, value in scores.items())
             )
         merit = job.chosen_by.merit
-        if all(merit(row) > merit(earlier) for earlier in state.history):
-            state.best, state.best_epoch = weights_of(job.model), epoch
+        if not state.best_scores or merit(row) > merit(state.best_scores):
+            state.best, state.best_epoch, state.best_scores = weights_of(job.model), epoch, row
         state.history.append(row)
         state.losses = []
         if self.schedule.decay == "plateau":

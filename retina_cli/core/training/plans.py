@@ -129,7 +129,7 @@ def execute(
             device=device,
             train_seconds=round(state.seconds, 2),
             steps=state.step,
-            best=state.history[state.best_epoch - 1] if state.history else {},
+            best=state.best_scores,
         )
 
     write_store(output, plan.run_type.kind, plan.settings, fill, force=force, inputs=plan.inputs)

@@ -62,7 +62,12 @@ def spread_sample(ranges: Ranges, count: int, piece: int) -> Ranges:
     pieces = [
         [at, min(at + piece, stop)] for start, stop in ranges for at in range(start, stop, piece)
     ]
-    total = sum(stop - start for start, stop in ranges)
+    return evenly_chosen(pieces, count)
+
+
+def evenly_chosen(pieces: Ranges, count: int) -> Ranges:
+    """Whole pieces that hold about `count` frames."""
+    total = sum(stop - start for start, stop in pieces)
     chosen = np.linspace(0, len(pieces) - 1, max(1, round(len(pieces) * min(1, count / total))))
     return [pieces[index] for index in chosen.round().astype(int)]
 

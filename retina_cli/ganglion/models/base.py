@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Self, TypeVar, cast
 
 from pydantic import Field
@@ -17,7 +17,7 @@ from retina_cli.ganglion.models.likelihoods import Loss
 from retina_cli.ganglion.models.readout import DEFAULT_HISTORY, MAX_HISTORY, Readout, Session
 
 if TYPE_CHECKING:
-    from retina_cli.ganglion.data.sta import RoughFields
+    from retina_cli.ganglion.filters.cells import LinearFit
 
 # Appendix B of the paper.
 PAPER: dict[str, Scalar] = {
@@ -54,10 +54,6 @@ class CellArchitecture(Settings):
         core = {name: value for name, value in parent if name not in self.of_readouts}
         return self.model_copy(update=core)
 
-    def filter_length(self, session: Session) -> int:
-        """How many bins the rough receptive fields of a local model should span."""
-        return session.history
-
     def shared_frame_shape(self) -> tuple[int, int]:
         """For a core that has weights for each place in the frame."""
         if len(shapes := {(session.height, session.width) for session in self.sessions}) > 1:
@@ -85,6 +81,10 @@ class CellOptions(Schedule):
     train_minutes: Positive | None = None
     """Train on only this much of the recording."""
 
+    def given(self, names: Collection[str]) -> Self:
+        """These options, now that it is known which of them the user set."""
+        return self
+
     def architecture(self, sessions: list[Session], seed: int) -> CellArchitecture:
         """That of a new run."""
         raise NotImplementedError
@@ -100,6 +100,14 @@ class PaperOptions(CellOptions):
 class LocalOptions(CellOptions):
     first_lag: int = Field(0, ge=0, le=1)
     """The response at t is predicted from frames up to t with 0, and up to t - 1 with 1."""
+
+    def linear_options(self) -> dict[str, Any]:
+        """For the linear-nonlinear fit that the model starts from."""
+        return {"history": self.history, "first_lag": self.first_lag}
+
+    def history_for(self, fit: "LinearFit", frame_rate: float, room: int) -> int:
+        """The history that these cells need, if the user set none. It should stay within `room`."""
+        return fit.lags + fit.decay_bins
 
 
 class CellModel(nn.Module, ABC, Generic[SessionReadout]):
@@ -126,6 +134,8 @@ class CellModel(nn.Module, ABC, Generic[SessionReadout]):
     takes_colour: ClassVar[bool] = False
     takes_any_rate: ClassVar[bool] = False
     """Whether its core can serve sessions at several frame rates."""
+    starts_fitted: ClassVar[bool] = False
+    """Whether its first weights are a fit of their own, which training has to beat."""
     quick_work: ClassVar[float]
     """Windows times pixels that the quick preset may train on: a few minutes' worth."""
     windows_per_clip: ClassVar[int] = 32
@@ -157,11 +167,15 @@ class CellModel(nn.Module, ABC, Generic[SessionReadout]):
         """On the scale of the session's loss, with an equal share of the core's."""
         return 0.0
 
-    def start_core(self, fields: Sequence["RoughFields"], clips: Sequence[Tensor]) -> None:
-        """Set a local model's core from every session's rough fields and some training clips."""
+    def start_core(self, fits: Sequence["LinearFit"], clips: Sequence[Tensor]) -> None:
+        """Set a local model's core from every session's linear fit and some training clips."""
 
-    def start_from(self, fields: "RoughFields", clips: Tensor, session: int = 0) -> None:
+    def start_from(self, fit: "LinearFit", clips: Tensor, session: int = 0) -> None:
         """Then set one session's readout."""
+
+    def tuned_output(self, output: Callable[[], Tensor], recorded: Tensor) -> Tensor:
+        """One session's `output` on validation data, after setting any weights that they decide."""
+        return output()
 
     def readout(self, session: int = 0) -> SessionReadout:
         return cast(SessionReadout, self.readouts[session])
@@ -183,9 +197,11 @@ class CellModel(nn.Module, ABC, Generic[SessionReadout]):
 
     def loss(self, output: Tensor, responses: Tensor, session: int = 0) -> Tensor:
         """The negative log-likelihood for each spike, over the responses that are known."""
-        readout, known = self.readout(session), ~responses.isnan()
+        readout = self.readout(session)
+        output, targets = map(readout.innovations, (output, readout.as_output(responses)))
+        known = ~targets.isnan()
         # Under every likelihood, an output of zero for a target of zero costs nothing.
-        output, targets = output.where(known, 0), readout.as_output(responses).where(known, 0)
+        output, targets = output.where(known, 0), targets.where(known, 0)
         share = known.float().mean().clamp(min=1e-6)
         return (readout.cell_weights * readout.likelihood.losses(output, targets)).mean() / share
 

@@ -54,7 +54,7 @@ class Poisson(Likelihood):
         return _equally_noisy_count(mean, statistics.variance)
 
     def losses(self, output: Tensor, targets: Tensor) -> Tensor:
-        return output - targets * (output + 1e-6).log()
+        return output - targets * (output.relu() + 1e-6).log()
 
 
 class Gaussian(Likelihood):

@@ -1,19 +1,36 @@
 """The part of a cell model that belongs to one session."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
+from torch.nn import functional
 
 from retina_cli.core.settings import Positive, Settings
 from retina_cli.ganglion.data.windows import Window
+from retina_cli.ganglion.kernels.ring import Ring
 from retina_cli.ganglion.models.likelihoods import LIKELIHOODS, Loss
 
 if TYPE_CHECKING:
     from retina_cli.ganglion.data.statistics import Statistics
 
 DEFAULT_HISTORY, MAX_HISTORY = 40, 1000
+
+
+class LinearShape(Settings):
+    """The sizes of a session's linear-nonlinear fit."""
+
+    lags: int = Field(ge=1)
+    reaches: list[float]
+    """How far each cell's filter extends from its centre, in pixels."""
+    rank: int = Field(ge=1)
+    knots: int = Field(ge=2)
+    """The link bends at this many values of the drive, which are centred on zero."""
+    knot_spacing: Positive
+    bend_gain: Positive = 5.0
+    """Bends are far larger than a filter's weights. Storing them smaller speeds their learning."""
 
 
 class Session(Settings):
@@ -34,6 +51,11 @@ class Session(Settings):
     """For a local model: the row and column of each cell's receptive field."""
     sizes: list[float] = Field(default_factory=list)
     """And its standard deviation, in pixels."""
+    typical_lags: int | None = None
+    """How many bins a typical cell's filter lasts."""
+    linear: LinearShape | None = None
+    decay_bins: int = Field(0, ge=0)
+    """The part of the history that goes to a trace's decay, which follows the nonlinearity."""
 
     @property
     def frame_shape(self) -> tuple[int, ...]:
@@ -66,6 +88,8 @@ class Readout(nn.Module):
         times this is the training data's negative log-likelihood, so it sets a prior's weight."""
         self.cell_weights = nn.Buffer(torch.ones(session.cells))
         """Each cell's spikes over the average cell's."""
+        self.decays = nn.Buffer(torch.zeros(session.cells), persistent=session.decay_bins > 0)
+        """The share of each trace's value that is left a bin later."""
 
     @property
     def device(self) -> torch.device:
@@ -93,3 +117,38 @@ class Readout(nn.Module):
 
     def as_output(self, responses: Tensor) -> Tensor:
         return (responses - self.rate_shift) / self.rate_scale.where(self.rate_scale > 0, 1)
+
+    def latest(self, clips: Tensor, history: int) -> Tensor:
+        """Without the oldest frames, which a stage with this shorter history has no use for."""
+        return clips[:, self.session.history - self.session.decay_bins - history :]
+
+    def decayed(self, rates: Tensor) -> Tensor:
+        """(N, T, cells) to (N, T - decay_bins, cells): the traces that these rates leave."""
+        return along_time(rates, self._decay_weights()) if self.session.decay_bins else rates
+
+    def finisher(self) -> Callable[[Tensor], Tensor]:
+        """For a stream: a function from the next rates (1, cells) to the responses (cells,)."""
+        if not self.session.decay_bins:
+            return lambda rates: self.in_units(rates[0])
+        weights = self._decay_weights().T.contiguous()
+        past = Ring(len(weights), (self.session.cells,), self.device)
+        return lambda rates: self.in_units((past.push(rates[0]) * weights).sum(dim=0))
+
+    def innovations(self, traces: Tensor) -> Tensor:
+        """What is new in each bin of (..., T, cells), scaled to keep the variance of noise."""
+        if not self.session.decay_bins or self.session.loss != "gaussian" or traces.shape[-2] < 2:
+            return traces
+        new = traces[..., 1:, :] - self.decays * traces[..., :-1, :]
+        return new / (1 - self.decays**2).sqrt()
+
+    def _decay_weights(self) -> Tensor:
+        """(cells, decay_bins + 1), oldest first, summing to one."""
+        ages = torch.arange(self.session.decay_bins, -1, -1, device=self.device)
+        return functional.normalize(self.decays[:, None] ** ages, p=1)
+
+
+def along_time(traces: Tensor, taps: Tensor) -> Tensor:
+    """Filter each of (N, T, count) by its own taps (count, length), which run oldest first."""
+    # As an image one pixel high with channels last, which PyTorch convolves far faster.
+    image = traces[:, None].permute(0, 3, 1, 2)
+    return functional.conv2d(image, taps[:, None, None], groups=len(taps))[:, :, 0].mT

@@ -1,12 +1,14 @@
-"""What is estimated from each recording before a model is built: its history and rough fields."""
+"""What is estimated from each recording before a model is built: a linear fit of its cells."""
 
 from collections.abc import Callable, Sequence
 
 from retina_cli.ganglion.data.recordings import Recording
 from retina_cli.ganglion.data.splits import Ranges
-from retina_cli.ganglion.data.sta import RoughFields, find_fields
-from retina_cli.ganglion.models.base import CellArchitecture, CellOptions
-from retina_cli.ganglion.models.readout import DEFAULT_HISTORY, MAX_HISTORY, Session
+from retina_cli.ganglion.filters.cells import LinearFit, fit_cells, room_for_history
+from retina_cli.ganglion.filters.links import KNOT_SPACING, KNOTS
+from retina_cli.core.reporting.progress import log
+from retina_cli.ganglion.models.base import CellArchitecture, CellOptions, LocalOptions
+from retina_cli.ganglion.models.readout import DEFAULT_HISTORY, MAX_HISTORY, LinearShape, Session
 from retina_cli.ganglion.training.sessions import session_of, training_ranges
 
 LayOut = Callable[[list[Session]], CellArchitecture]
@@ -25,28 +27,38 @@ def nominal_history(recording: Recording, training: Ranges) -> int:
     return max(1, min(usual_history(recording), room // 2))
 
 
-def choose_history(recording: Recording, training: Ranges) -> int:
-    """For a session whose history neither the user nor an earlier core has set."""
-    return nominal_history(recording, training)
-
-
 def estimate(
     recordings: Sequence[Recording], options: CellOptions, lay_out: LayOut
-) -> tuple[CellArchitecture, list[RoughFields]]:
-    """A local model's architecture, and the rough fields that place and start its cells."""
-    data = [(recording, training_ranges(recording, options)) for recording in recordings]
-    sessions = [
-        session_of(recording, options, options.history or choose_history(recording, ranges))
-        for recording, ranges in data
-    ]
-    draft = lay_out(sessions)
-    fields = [
-        find_fields(recording, ranges, draft.filter_length(session), session.first_lag)
-        for (recording, ranges), session in zip(data, draft.sessions, strict=True)
-    ]
-    return lay_out(list(map(_placed, sessions, fields))), fields
+) -> tuple[CellArchitecture, list[LinearFit]]:
+    """A local model's architecture, and the fits that place and start its cells."""
+    assert isinstance(options, LocalOptions)
+    fits, sessions = [], []
+    for recording in recordings:
+        training = training_ranges(recording, options)
+        fits.append(fit := fit_cells(recording, training, **options.linear_options()))
+        room = room_for_history(recording, training)
+        history = options.history or options.history_for(fit, recording.bin_rate, room)
+        sessions.append(_placed(session_of(recording, options, history), fit))
+    architecture = lay_out(sessions)
+    for recording, session in zip(recordings, architecture.sessions, strict=True):
+        seconds = session.history / session.frame_rate
+        log(f"{recording.name} gets a history of {session.history} bins, which is {seconds:.3g} s")
+    return architecture, fits
 
 
-def _placed(session: Session, fields: RoughFields) -> Session:
-    places = {"centres": fields.centres.tolist(), "sizes": fields.sizes.tolist()}
+def _placed(session: Session, fit: LinearFit) -> Session:
+    filters = [cell.filter for cell in fit.cells]
+    places = {
+        "centres": [each.centre for each in filters],
+        "sizes": fit.sizes,
+        "typical_lags": fit.typical_lags,
+        "decay_bins": fit.decay_bins,
+        "linear": LinearShape(
+            lags=fit.lags,
+            reaches=[each.reach for each in filters],
+            rank=max(len(each.maps) for each in filters),
+            knots=len(KNOTS),
+            knot_spacing=KNOT_SPACING,
+        ),
+    }
     return Session.parse(session.model_dump() | places)

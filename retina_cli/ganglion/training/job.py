@@ -1,6 +1,7 @@
 """A cell model's job for the training loop. Each step takes a batch from every session."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import count, islice
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from retina_cli.core.training.loop import Job
-from retina_cli.ganglion.data.sta import RoughFields
+from retina_cli.ganglion.filters.cells import LinearFit
 from retina_cli.ganglion.data.statistics import measure_statistics
 from retina_cli.ganglion.data.windows import Clips, Windows, spread_sample, usable
 from retina_cli.ganglion.evaluation.columns import VALIDATION_R
@@ -27,7 +28,7 @@ def steps_per_epoch(data: Sequence[TrainingData]) -> int:
 
 
 def job(
-    network: CellModel, data: Sequence[TrainingData], fields: Sequence[RoughFields], seed: int
+    network: CellModel, data: Sequence[TrainingData], fits: Sequence[LinearFit], seed: int
 ) -> Job[tuple[Clips, ...]]:
     steps, sessions = steps_per_epoch(data), range(len(data))
     validators = [_validator(network.only(number), data[number]) for number in sessions]
@@ -41,12 +42,12 @@ def job(
         for number, each in enumerate(data):
             statistics = measure_statistics(each.recording, each.training)
             network.readout(number).fit_scales(statistics, network.options.standardise)
-        if fields:
+        if fits:
             clips = [_tensor(network, batch.frames) for batch in next(batches(0, 0))]
             if network.core and any(weight.requires_grad for weight in network.core.parameters()):
-                network.start_core(fields, clips)
+                network.start_core(fits, clips)
             for number in sessions:
-                network.start_from(fields[number], clips[number], number)
+                network.start_from(fits[number], clips[number], number)
 
     def over_sessions(losses: list[Tensor]) -> Tensor:
         """Each loss is for one spike, so weighting them by spikes gives the joint likelihood."""
@@ -73,6 +74,7 @@ def job(
         loss=loss,
         validate=validate,
         prepare=prepare,
+        starts_fitted=network.starts_fitted,
         chosen_by=VALIDATION_R,
         parameter_groups=network.parameter_groups(),
     )
@@ -93,11 +95,13 @@ def _validator(network: CellModel, data: TrainingData) -> Callable[[], tuple[Ten
     pieces = spread_sample(data.validation, frames, 40 * warm_up + 1000)
     sample = usable(pieces, warm_up, "validation")
     recorded = responses_over(recording, sample, warm_up)
+    respond = partial(over_ranges, network, recording, sample, warm_up, in_units=False)
+    targets = _tensor(network, recorded)
 
     def validate() -> tuple[Tensor, np.ndarray]:
-        output = over_ranges(network, recording, sample, warm_up, in_units=False)
+        output = network.tuned_output(respond, targets)
         r = correlations(network.readout().in_units(output).cpu().numpy(), recorded)
-        return network.loss(output, _tensor(network, recorded)), r
+        return network.loss(output, targets), r
 
     return validate
 

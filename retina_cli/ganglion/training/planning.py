@@ -46,6 +46,8 @@ def plan(recipe: Recipe, *, data: Sequence[Path], start_from: Path | None) -> Pl
     for session in sessions:
         kind.check_frames(session)
     check_shared_core(kind, recordings, sessions, parent)
+    usual_loss = all(each.loss == ("gaussian" if each.signed else "poisson") for each in sessions)
+    options = options.given(recipe.changes.keys() - ({"loss"} if usual_loss else set()))
     if len(losses := {session.loss for session in sessions}) == 1:
         # Naming the loss that the recordings would get anyway asks for the same run.
         options = options.model_copy(update={"loss": losses.pop()})
@@ -71,7 +73,7 @@ def plan(recipe: Recipe, *, data: Sequence[Path], start_from: Path | None) -> Pl
         options = _with_quick_length(recipe, options, steps_per_epoch(planned), most_steps)
 
     def start(device: str) -> Training:
-        architecture, fields = (
+        architecture, fits = (
             estimate(recordings, options, lay_out) if kind.is_local else (nominal, [])
         )
         training, names = data_for(architecture), distinct_names(recordings)
@@ -79,7 +81,7 @@ def plan(recipe: Recipe, *, data: Sequence[Path], start_from: Path | None) -> Pl
         if parent:
             _take_core(network, parent)
         return Training(
-            job(network.to(device), training, fields, recipe.seed),
+            job(network.to(device), training, fits, recipe.seed),
             facts=partial(
                 CellFacts,
                 data=listing(names, MOST_NAMES),

@@ -9,12 +9,13 @@ from torch import Tensor
 from retina_cli.ganglion.kernels.subunit import frame_pooler, pool_clips
 from retina_cli.ganglion.models.base import CellModel
 from retina_cli.ganglion.models.readout import Session
+from retina_cli.ganglion.models.subunit.blend import subunit_shares
 from retina_cli.ganglion.models.subunit.network import SubunitCore, SubunitReadout
 from retina_cli.ganglion.models.subunit.options import SubunitArchitecture, SubunitOptions
-from retina_cli.ganglion.models.subunit.start import start_core, start_readout
+from retina_cli.ganglion.models.subunit.start import RoughFields, start_core, start_readout
 
 if TYPE_CHECKING:
-    from retina_cli.ganglion.data.sta import RoughFields
+    from retina_cli.ganglion.filters.cells import LinearFit
 
 # In the prior, the squares of the filters and of each cell's mixing count this much, beside the
 # magnitudes of the pooling maps.
@@ -67,6 +68,23 @@ class Subunit(CellModel[SubunitReadout]):
 
     def output(self, clips: Tensor, session: int = 0) -> Tensor:
         readout = self.readout(session)
+        rates = self._rates(readout.latest(clips, readout.timing.history), readout)
+        # The subunits learn on their own, so that they make other errors than the linear fit.
+        if (linear := readout.linear) and not self.training:
+            frames = readout.normalised(readout.latest(clips, linear.shape.lags).flatten(2))
+            rates = linear.link(linear.drive(frames)).lerp(rates, readout.share)
+        return readout.decayed(rates)
+
+    def tuned_output(self, output: Callable[[], Tensor], recorded: Tensor) -> Tensor:
+        readout = self.readout()
+        readout.share.fill_(0)
+        linear = output()
+        readout.share.fill_(1)
+        parts = (linear, subunits := output(), readout.as_output(recorded))
+        readout.share.copy_(subunit_shares(*map(readout.innovations, parts)))
+        return linear.lerp(subunits, readout.share)
+
+    def _rates(self, clips: Tensor, readout: SubunitReadout) -> Tensor:
         features, timing = self._features(clips, readout), readout.timing
         recent = features[:, :, timing.unused :]
         change = self.core.gain_control(recent, readout.modulation, timing.dilations)
@@ -101,13 +119,16 @@ class Subunit(CellModel[SubunitReadout]):
         return [*groups, {"params": fine, "lr": self.options.lr / 2}]
 
     @torch.no_grad()
-    def start_core(self, fields: Sequence["RoughFields"], clips: Sequence[Tensor]) -> None:
-        start_core(self.core, list(map(self.readout, range(len(fields)))), fields, clips)
+    def start_core(self, fits: Sequence["LinearFit"], clips: Sequence[Tensor]) -> None:
+        readouts = list(map(self.readout, range(len(fits))))
+        start_core(self.core, readouts, list(map(RoughFields.of, fits, readouts)), clips)
 
     @torch.no_grad()
-    def start_from(self, fields: "RoughFields", clips: Tensor, session: int = 0) -> None:
+    def start_from(self, fit: "LinearFit", clips: Tensor, session: int = 0) -> None:
         readout = self.readout(session)
-        start_readout(readout, self.core, fields)
+        assert readout.linear
+        readout.linear.take(fit, readout)
+        start_readout(readout, self.core, RoughFields.of(fit, readout))
         # Neighbouring subunits agree in a natural movie, and their sum is then far larger.
         spread = self._features(clips, readout)[..., 0].std(dim=(1, 2)).median()
         readout.feature_scale.copy_((FIRST_SPREAD / spread).clamp(max=1).nan_to_num(1))
@@ -120,10 +141,14 @@ class Subunit(CellModel[SubunitReadout]):
         pool = frame_pooler(readout.grid, readout.kernel_weights(self.core))
         mix = readout.mixer(self.core)
         control = self.core.gain_control.streamer(readout.modulation, readout.timing.dilations)
+        linear, finish = readout.linear, readout.finisher()
+        linear_drive = linear and linear.streamer()
 
         def step(frame: Tensor) -> Tensor:
-            features = mix(pool(readout.normalised(frame.flatten())))
-            drive = features[:, 0] + control(features)
-            return readout.in_units(readout.rates(drive[:, None, None]).flatten())
+            features = mix(pool(pixels := readout.normalised(frame.flatten())))
+            rates = readout.rates((features[:, 0] + control(features))[:, None, None]).view(1, -1)
+            if linear and linear_drive:
+                rates = linear.link(linear_drive(pixels)).lerp(rates, readout.share)
+            return finish(rates)
 
         return step

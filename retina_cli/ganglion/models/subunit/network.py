@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from retina_cli.ganglion.kernels.subunit import Weights
+from retina_cli.ganglion.models.linear import LinearPath
 from retina_cli.ganglion.models.readout import Readout, Session
 from retina_cli.ganglion.models.subunit.gain_control import GainControl
 from retina_cli.ganglion.models.subunit.grid import Grid
@@ -59,6 +60,9 @@ class SubunitReadout(Readout):
         self.modulation = nn.Parameter(torch.zeros(terms, options.hidden, cells, 1))
         self.bias = nn.Parameter(torch.zeros(cells, 1, 1))
         self.ceiling = nn.Parameter(torch.zeros(cells, 1, 1))
+        self.linear = LinearPath(session) if session.linear else None
+        self.share = nn.Buffer(torch.ones(cells), persistent=bool(session.linear))
+        """Of each cell's prediction. The linear-nonlinear fit gives the rest."""
 
     def temporal(self, core: SubunitCore) -> Tensor:
         """(channels, rank, taps): the core's time courses, at this session's rate."""

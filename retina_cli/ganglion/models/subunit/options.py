@@ -1,7 +1,7 @@
 """The subunit model's options, and the sizes that follow from them and from the recording."""
 
 from statistics import median
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from pydantic import Field
 
@@ -11,9 +11,14 @@ from retina_cli.ganglion.models.base import CellArchitecture, LocalOptions, RunL
 from retina_cli.ganglion.models.readout import MAX_HISTORY, Session
 from retina_cli.ganglion.models.subunit.timing import Timing
 
-# A subunit's filter lasts about as long as a ganglion cell's response to a flash. It gets at most
-# this share of the history, so that some is left for gain control.
-FILTER_SECONDS, FILTER_SHARE = 0.53, 0.75
+if TYPE_CHECKING:
+    from retina_cli.ganglion.filters.cells import LinearFit
+
+# A subunit's filter lasts as long as a typical cell's. It gets at most this share of the history,
+# so that some is left for gain control.
+FILTER_SHARE = 0.75
+# Gain control looks this far back beyond the filter, and at least this many bins.
+MEMORY_SECONDS, SHORTEST_MEMORY = 0.8, 3
 # A typical receptive field's standard deviation, in steps of the grid.
 FIELD_IN_STEPS = 1.4
 # A cell reads as far as one of up to this many times the typical size would.
@@ -43,15 +48,14 @@ class SubunitArchitecture(CellArchitecture):
         return super().on_core_of(parent).with_core_histories()
 
     def with_core_histories(self) -> Self:
-        """Each session's history is the core's, at the session's own rate."""
-        sessions = [
-            session.model_copy(update={"history": self.timing.at(session.frame_rate).history})
-            for session in self.sessions
-        ]
-        return self.model_copy(update={"sessions": sessions})
+        """Each session's history holds the core's at its own rate, and its linear fit's."""
 
-    def filter_length(self, session: Session) -> int:
-        return self.timing.at(session.frame_rate).taps
+        def history(session: Session) -> int:
+            lags = session.linear.lags if session.linear else 0
+            return max(self.timing.at(session.frame_rate).history, lags) + session.decay_bins
+
+        sessions = [each.model_copy(update={"history": history(each)}) for each in self.sessions]
+        return self.model_copy(update={"sessions": sessions})
 
 
 class SubunitOptions(LocalOptions):
@@ -75,6 +79,10 @@ class SubunitOptions(LocalOptions):
     prior: NotNegative = 32.0
     """The penalty's weight, against the log-likelihood of all training spikes."""
 
+    def history_for(self, fit: "LinearFit", frame_rate: float, room: int) -> int:
+        wanted = fit.typical_lags + max(SHORTEST_MEMORY, round(MEMORY_SECONDS * frame_rate))
+        return max(min(wanted + fit.decay_bins, room), super().history_for(fit, frame_rate, room))
+
     def architecture(self, sessions: list[Session], seed: int) -> SubunitArchitecture:
         typical = median([size for session in sessions for size in session.sizes] or [1.0])
         stride = max(1, round(typical / FIELD_IN_STEPS))
@@ -90,9 +98,11 @@ class SubunitOptions(LocalOptions):
     def _timing(self, sessions: list[Session]) -> Timing:
         """The core has the finest bins of any session, and the longest history in time."""
         rate = max(session.frame_rate for session in sessions)
-        seconds = max(session.history / session.frame_rate for session in sessions)
-        history = self.history or min(round(seconds * rate), MAX_HISTORY)
-        taps = max(1, min(round(FILTER_SECONDS * rate), round(FILTER_SHARE * history)))
+        own = [(each.history - each.decay_bins, rate / each.frame_rate) for each in sessions]
+        history = min(MAX_HISTORY, max(round(bins * ratio) for bins, ratio in own))
+        history = min(history, self.history or history)
+        lasting = max((each.typical_lags or history) * rate / each.frame_rate for each in sessions)
+        taps = max(1, round(min(lasting, FILTER_SHARE * history)))
         # Three layers, with gaps of 1, a third and two thirds, span the rest of the history.
         memory = history - taps
         gaps = min(MOST_GAIN_TAPS - 1, memory // 3)

@@ -11,7 +11,24 @@ from torch.nn import functional
 from retina_cli.ganglion.models.subunit.network import SubunitCore, SubunitReadout
 
 if TYPE_CHECKING:
-    from retina_cli.ganglion.data.sta import RoughFields
+    from retina_cli.ganglion.filters.cells import LinearFit
+
+
+class RoughFields(NamedTuple):
+    """Each cell's linear filter as one map, time course and colour, all of unit length."""
+
+    maps: np.ndarray
+    """(cells, H, W), positive at the centre."""
+    courses: np.ndarray
+    """(cells, taps), oldest frame first."""
+    colours: np.ndarray
+
+    @classmethod
+    def of(cls, fit: "LinearFit", readout: SubunitReadout) -> "RoughFields":
+        parts = zip(*(cell.filter.separated() for cell in fit.cells), strict=True)
+        maps, courses, colours = (np.array(each, np.float32) for each in parts)
+        taps = readout.timing.taps
+        return cls(maps, np.pad(courses, ((0, 0), (0, taps)))[:, taps - 1 :: -1].copy(), colours)
 
 
 class Channel(NamedTuple):
@@ -46,7 +63,7 @@ MAP_LENGTH, FIRST_MAP_GAIN = 0.18, 3
 def start_core(
     core: SubunitCore,
     readouts: Sequence[SubunitReadout],
-    fields: Sequence["RoughFields"],
+    fields: Sequence[RoughFields],
     clips: Sequence[Tensor],
 ) -> None:
     """From the cells of all sessions."""
@@ -97,7 +114,7 @@ def _first_channels(count: int, cells: Tensor) -> list[tuple[Channel, Tensor]]:
     ]
 
 
-def start_readout(readout: SubunitReadout, core: SubunitCore, fields: "RoughFields") -> None:
+def start_readout(readout: SubunitReadout, core: SubunitCore, fields: RoughFields) -> None:
     centres = readout.grid.sample(torch.from_numpy(fields.maps).clamp(min=0))
     readout.maps.copy_(MAP_LENGTH * centres[:, None])
     readout.maps[:, 0] *= FIRST_MAP_GAIN

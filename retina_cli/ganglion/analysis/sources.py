@@ -1,0 +1,67 @@
+"""`retina fields`: the cells of a recording, or of one session of a run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from retina_cli.core.errors import UsageError
+from retina_cli.core.reporting.records import Record
+from retina_cli.core.storage.manifests import Store
+from retina_cli.core.storage.outputs import stamp_for
+from retina_cli.ganglion.analysis.fields import Fields
+from retina_cli.ganglion.analysis.measuring import recording_fields
+from retina_cli.ganglion.analysis.saving import field_arrays
+from retina_cli.ganglion.data.recordings import RECORDING, Recording
+
+if TYPE_CHECKING:
+    from retina_cli.ganglion.inference.trained import TrainedModel
+
+
+@dataclass
+class FieldSource:
+    """A recording, and the model to read it by, if any. Without one, torch is never imported."""
+
+    recording: Recording
+    model: "TrainedModel | None" = None
+
+    @classmethod
+    def open(cls, path: Path, data: Path | None, session: str | None, device: str) -> Self:
+        if (store := Store.peek(path)) and store.kind == RECORDING.name:
+            if data or session is not None:
+                raise UsageError(f"{path} is a recording. --data and --session are for a run.")
+            return cls(Recording(path))
+        from retina_cli.ganglion.inference.trained import TrainedModel
+        from retina_cli.ganglion.runs import CellRun
+
+        model = TrainedModel(CellRun.load(path).select(session, data), device)
+        return cls(model.recording(data), model)
+
+    @cached_property
+    def fields(self) -> Fields:
+        if self.model is None:
+            return recording_fields(self.recording)
+        from retina_cli.ganglion.analysis.of_models import model_fields
+
+        return model_fields(self.model, self.recording)
+
+    def stamp(self, *settings: object) -> str:
+        run = self.model and (self.model.run.store.content, self.model.session.number)
+        recording = self.recording.identity, self.recording.split_identity
+        return stamp_for("fields", run, *recording, *settings)
+
+    def records(self) -> Iterator[Record]:
+        name = self.recording.name
+        for record in map(self.fields.describe, self.fields.cells):
+            yield self.model.run.record(name, record) if self.model else {"data": name} | record
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        arrays = field_arrays(self.fields, self.recording)
+        if self.model:
+            from retina_cli.ganglion.analysis.of_models import most_exciting
+
+            arrays["most_exciting"] = most_exciting(self.model, self.recording, self.fields)
+        return arrays

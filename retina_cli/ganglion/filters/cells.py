@@ -1,0 +1,207 @@
+"""Linear-nonlinear fits to a recording's cells, with the history and reach that they need."""
+
+from dataclasses import dataclass, replace
+from statistics import median
+
+import numpy as np
+from scipy import signal
+
+from retina_cli.core.errors import RetinaError
+from retina_cli.core.reading.arrays import spans
+from retina_cli.ganglion.data.missing import known_mean
+from retina_cli.ganglion.data.recordings import Recording
+from retina_cli.ganglion.data.splits import Ranges
+from retina_cli.ganglion.filters.excerpts import Excerpt, persistence
+from retina_cli.ganglion.filters.filter import Filter
+from retina_cli.ganglion.filters.fitting import VALUES_AT_ONCE, fit_filters
+from retina_cli.ganglion.filters.links import Link, answers_both_signs, standardised
+from retina_cli.ganglion.filters.regression import convolved
+from retina_cli.ganglion.filters.significance import LEVEL, shift_test
+
+# The first look back in time, and the limits on it in bins.
+SPIKE_SECONDS, TRACE_SECONDS, FEWEST_LAGS, MOST_LAGS = 1.0, 2.0, 8, 1000
+# A history takes no more than this share of a typical trial.
+TRIAL_SHARE = 0.4
+# The look doubles if, for this share of cells, its last fifth holds this share of the energy.
+UNFINISHED_CELLS, UNFINISHED_ENERGY = 0.2, 0.05
+# A filter with this much evidence has a say in the history, which keeps this share of its energy.
+SAY_EVIDENCE, KEPT_ENERGY = 20, 0.998
+# A filter lasts, for most purposes, as long as it takes to hold this share of its energy.
+TYPICAL_ENERGY = 0.98
+# A trace's decay is followed until this share of it is left.
+DECAY_LEFT = 0.04
+# A decay is in doubt if what the fit leaves unexplained lingers less by this much.
+DOUBTFUL_DECAY = 0.15
+BINS_TO_CHECK = 20_000
+
+
+@dataclass
+class LinearCell:
+    """A filter, a link, and for a trace the indicator's decay after that."""
+
+    filter: Filter
+    """Scaled so that its output, less `mean`, is the drive: of zero mean and unit variance."""
+    mean: float
+    link: Link
+    decay: float
+    """The share of a trace's value that is left a bin later."""
+    answers_both_signs: bool
+
+
+@dataclass
+class LinearFit:
+    cells: list[LinearCell]
+    grey: float
+    """The filters weigh pixels less this."""
+
+    @property
+    def lags(self) -> int:
+        return self.cells[0].filter.courses.shape[1]
+
+    @property
+    def decay_bins(self) -> int:
+        slowest = max(cell.decay for cell in self.cells)
+        return round(np.log(DECAY_LEFT) / np.log(slowest)) if slowest else 0
+
+    @property
+    def typical_lags(self) -> int:
+        return round(median(each.duration(TYPICAL_ENERGY) for each in self._clear_filters()))
+
+    @property
+    def sizes(self) -> list[float]:
+        """In pixels. A field that is hardly there gets the typical size, as its own is noise."""
+        typical = median(each.place.size for each in self._clear_filters())
+        filters = (cell.filter for cell in self.cells)
+        return [each.place.size if each.evidence > SAY_EVIDENCE else typical for each in filters]
+
+    def _clear_filters(self) -> list[Filter]:
+        """Those that are more than noise, or all if none is."""
+        filters = [cell.filter for cell in self.cells]
+        return [each for each in filters if each.evidence > SAY_EVIDENCE] or filters
+
+    def predictions(self, excerpt: Excerpt) -> np.ndarray:
+        """(cells, bins)"""
+        found = _outputs(excerpt, [cell.filter for cell in self.cells])
+        for row, cell in zip(found, self.cells, strict=True):
+            row[:] = cell.link(row - cell.mean)
+            if cell.decay:
+                mean = row.mean()
+                row[:] = mean + signal.lfilter([1 - cell.decay], [1, -cell.decay], row - mean)
+        return found
+
+
+def room_for_history(recording: Recording, training: Ranges) -> int:
+    """The longest history that leaves most frames of every split usable."""
+    lengths = np.sort(np.diff(training).ravel())
+    typical = lengths[np.searchsorted(lengths.cumsum(), lengths.sum() / 2)]
+    others = [np.diff(ranges).max() for ranges in recording.bin_splits.values() if ranges]
+    return int(np.clip(TRIAL_SHARE * min(typical, *others), 1, MOST_LAGS))
+
+
+def fit_cells(
+    recording: Recording,
+    training: Ranges,
+    *,
+    history: int | None = None,
+    first_lag: int = 0,
+    rank: int = 2,
+    reach: float | None = None,
+    bins_for_links: int = 200_000,
+) -> LinearFit:
+    """Fit every cell to the frames of `training`.
+
+    Arguments:
+        history: The bins that a filter and a decay span together. By default, as many as needed.
+        first_lag: The newest frame that a filter sees, counted back from the response's own.
+        rank: The most products of a map and a time course in a filter.
+        reach: A filter's radius, in sizes of its centre. By default, as far as it has weight.
+        bins_for_links: A longer recording is sampled for them.
+    """
+    room, is_trace = history or room_for_history(recording, training), recording.units == "trace"
+    room_for_decay = room // 2 * is_trace
+    seconds = max(TRACE_SECONDS if is_trace else SPIKE_SECONDS, 2 * (recording.facts.lag_s or 0))
+    look = history or max(FEWEST_LAGS, round(seconds * recording.bin_rate))
+    while True:
+        look = min(look, room - room_for_decay)
+        excerpt = Excerpt.of(recording, training, look, first_lag)
+        if not excerpt.pieces:
+            raise RetinaError(f"No trial of {recording.path} is long enough to fit a filter to.")
+        decays = np.zeros(len(recording.cells))
+        if room_for_decay:
+            decays = persistence(excerpt.responses).clip(max=DECAY_LEFT ** (1 / room_for_decay))
+        filters = fit_filters(excerpt.without_decay(decays), rank)
+        lags = look if history else _lags_needed(filters)
+        filters = [each.cut(lags, reach) for each in filters]
+        fit = with_links(excerpt.sample(bins_for_links), filters, decays)
+        if look == room - room_for_decay or not _outlasts(fit, look, recording, first_lag):
+            break
+        look *= 2
+    if doubtful := _doubtful_decays(fit, excerpt):
+        own = excerpt.of_cells(doubtful)
+        filters = [each.cut(lags, reach) for each in fit_filters(own, rank)]
+        _keep_better(fit, doubtful, with_links(own, filters, np.zeros(len(doubtful))), own)
+    return fit
+
+
+def with_links(excerpt: Excerpt, filters: list[Filter], decays: np.ndarray) -> LinearFit:
+    """Each filter is also turned over, if need be, so that responses rise with its output."""
+    cells, responses = [], excerpt.without_decay(decays).responses
+    for each, output, seen, decay in zip(
+        filters, _outputs(excerpt, filters), responses, decays.tolist(), strict=True
+    ):
+        known = ~np.isnan(seen)
+        output, seen = (output[known], seen[known]) if known.any() else np.zeros((2, 1))
+        drive, mean, spread = standardised(output)
+        if drive @ (seen - seen.mean()) < 0:
+            drive, spread = -drive, -spread
+        scaled, link = replace(each, courses=each.courses / spread), Link.fit(drive, seen)
+        cells.append(LinearCell(scaled, mean / spread, link, decay, answers_both_signs(drive, seen)))
+    return LinearFit(cells, excerpt.grey)
+
+
+def _outputs(excerpt: Excerpt, filters: list[Filter]) -> np.ndarray:
+    """(filters, bins)"""
+    found = np.zeros((len(filters), excerpt.bins), np.float32)
+    size = 2 * max(excerpt.bins, int(np.prod(excerpt.frame_shape)))
+    for group in spans(len(filters), max(1, VALUES_AT_ONCE // size)):
+        traces = iter(excerpt.project(np.concatenate([each.maps for each in filters[group]])))
+        for row, each in zip(found[group], filters[group], strict=True):
+            for course in each.courses:
+                row += convolved(next(traces), course)
+    return found
+
+
+def _lags_needed(filters: list[Filter]) -> int:
+    durations = (each.duration(KEPT_ENERGY) for each in filters if each.evidence > SAY_EVIDENCE)
+    return max(durations, default=filters[0].courses.shape[1])
+
+
+def _outlasts(fit: LinearFit, look: int, recording: Recording, first_lag: int) -> bool:
+    """Whether enough real filters are still going strong at the end of the look."""
+    clear = [at for at, cell in enumerate(fit.cells) if cell.filter.evidence > SAY_EVIDENCE]
+    slow = [at for at in clear if fit.cells[at].filter.duration(1 - UNFINISHED_ENERGY) > 0.8 * look]
+    if len(slow) <= UNFINISHED_CELLS * len(clear):
+        return False
+    # A drifting cell can seem to follow a slow movie, but not on new frames as well.
+    held_out = Excerpt.of(recording, recording.bin_splits["val"], look, first_lag, BINS_TO_CHECK)
+    pairs = zip(fit.predictions(held_out)[slow], held_out.responses[slow], strict=True)
+    return sum(shift_test(*pair, look) <= LEVEL for pair in pairs) > UNFINISHED_CELLS * len(clear)
+
+
+def _doubtful_decays(fit: LinearFit, excerpt: Excerpt) -> list[int]:
+    """A trace whose noise does not linger may be slow only because the cell's filter is."""
+    if not fit.decay_bins:
+        return []
+    lingering = persistence(excerpt.responses - fit.predictions(excerpt))
+    return [at for at, cell in enumerate(fit.cells) if lingering[at] < cell.decay - DOUBTFUL_DECAY]
+
+
+def _keep_better(fit: LinearFit, cells: list[int], rivals: LinearFit, excerpt: Excerpt) -> None:
+    """By the likelihood of Gaussian noise that lingers as much as each fit's errors do."""
+    misfits = []
+    for each in (replace(fit, cells=[fit.cells[at] for at in cells]), rivals):
+        errors = excerpt.responses - each.predictions(excerpt)
+        misfits.append(known_mean(np.square(errors), 1) * (1 - persistence(errors) ** 2))
+    for at, rival, ours, theirs in zip(cells, rivals.cells, *misfits, strict=True):
+        if theirs < ours:
+            fit.cells[at] = rival

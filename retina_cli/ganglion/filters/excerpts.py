@@ -1,0 +1,135 @@
+"""Pieces of a recording, with the responses in memory and the movie on disk."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+from typing import Self
+
+import numpy as np
+
+from retina_cli.ganglion.data.missing import known_mean
+from retina_cli.ganglion.data.recordings import Recording
+from retina_cli.ganglion.data.rows import Rows
+from retina_cli.ganglion.data.splits import Ranges
+from retina_cli.ganglion.data.windows import evenly_chosen
+
+BINS_A_PIECE, PIXELS_A_PIECE = 1500, 1 << 24
+# A gigabyte. A recording that has more responses is sampled.
+MOST_RESPONSES = 1 << 28
+LONGEST_DECAY = 0.98
+
+Responder = Callable[[int, int], np.ndarray]
+"""Gives the responses (bins, cells) from a first bin up to a last."""
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """Column t of `responses` goes with row t of the pieces, laid end to end, and the rows before
+    it. It is NaN where it is not known, and where the piece has fewer than `lags` rows so far."""
+
+    movie: Rows
+    pieces: Ranges
+    responses: np.ndarray
+    """(cells, bins)"""
+    lags: int
+    bin_rate: float
+    grey: float
+    """Midway between black and white. Filters see pixels as their difference from it."""
+
+    @classmethod
+    def of(
+        cls,
+        recording: Recording,
+        ranges: Ranges,
+        lags: int,
+        first_lag: int = 0,
+        most_bins: int | None = None,
+        respond: Responder | None = None,
+    ) -> Self:
+        """`respond` stands in for the recorded responses, as a model's predictions may."""
+        movie, cells = recording.frames_by_bin, len(recording.cells)
+        step = max(4 * lags, min(BINS_A_PIECE, PIXELS_A_PIECE // int(np.prod(movie.shape[1:]))))
+        # Pieces of one trial overlap by a history, so that cutting it loses no response.
+        pieces = [
+            [at, min(at + step + lags - 1, stop - first_lag)]
+            for start, stop in ranges
+            for at in range(start, stop - first_lag - lags + 1, step)
+        ]
+        most_bins = min(most_bins or MOST_RESPONSES, MOST_RESPONSES // cells)
+        pieces = pieces and evenly_chosen(pieces, most_bins)
+        spans = _end_to_end(pieces)
+        responses = np.full((cells, spans[-1].stop if spans else 0), np.nan, np.float32)
+        for (start, stop), span in zip(pieces, spans, strict=True):
+            stop += first_lag
+            rows = respond(start, stop) if respond else recording.responses[start:stop]
+            responses[:, span][:, lags - 1 :] = rows[lags - 1 + first_lag :].T
+        return cls(movie, pieces, responses, lags, recording.bin_rate, sum(recording.levels) / 2)
+
+    @property
+    def bins(self) -> int:
+        return self.responses.shape[1]
+
+    @property
+    def spans(self) -> list[slice]:
+        """Where each piece lies in `responses`."""
+        return _end_to_end(self.pieces)
+
+    @property
+    def frame_shape(self) -> tuple[int, int, int]:
+        """Rows, columns and colour channels."""
+        _, height, width, *channels = self.movie.shape
+        return height, width, channels[0] if channels else 1
+
+    def frames(self) -> Iterator[np.ndarray]:
+        """Each piece, as (bins, rows, columns, channels)."""
+        for start, stop in self.pieces:
+            yield self.movie[start:stop].reshape(-1, *self.frame_shape)
+
+    def sample(self, bins: int) -> Self:
+        """About this many bins, from all over."""
+        if bins >= self.bins:
+            return self
+        spans = dict(zip((start for start, _ in self.pieces), self.spans, strict=True))
+        pieces = evenly_chosen(self.pieces, bins)
+        responses = np.hstack([self.responses[:, spans[start]] for start, _ in pieces])
+        return replace(self, pieces=pieces, responses=responses)
+
+    def of_cells(self, cells: slice | list[int]) -> Self:
+        return replace(self, responses=self.responses[cells])
+
+    def varies(self) -> bool:
+        """Whether two of its known responses differ."""
+        return bool(np.fmax.reduce(self.responses, None) > np.fmin.reduce(self.responses, None))
+
+    def without_decay(self, decays: np.ndarray) -> Self:
+        """With what is new in each bin of a trace, scaled to keep the trace's mean."""
+        if not decays.any():
+            return self
+        left = decays[:, None].astype(np.float32)
+        change = np.diff(self.responses, axis=1, prepend=np.float32(np.nan))
+        change[decays == 0] = 0
+        return replace(self, responses=self.responses + change * (left / (1 - left)))
+
+    def project(self, maps: np.ndarray) -> np.ndarray:
+        """(count, bins): the frames less `grey`, weighted by each of `maps` (count, H, W, K)."""
+        flat = maps.reshape(len(maps), -1).astype(np.float32)
+        return np.hstack(
+            [
+                flat @ np.subtract(frames, self.grey, dtype=np.float32).reshape(len(frames), -1).T
+                for frames in self.frames()
+            ]
+        )
+
+
+def persistence(responses: np.ndarray) -> np.ndarray:
+    """For each of (cells, bins), the share of a bin's departure from the mean that the next has."""
+    centred = responses - known_mean(responses, 1, keepdims=True).astype(np.float32)
+    centred = np.nan_to_num(centred, copy=False)
+    products = np.einsum("ct,ct->c", centred[:, 1:], centred[:, :-1], dtype=np.float64)
+    squares = np.einsum("ct,ct->c", centred, centred, dtype=np.float64)
+    return (products / np.maximum(squares, 1e-300)).clip(0, LONGEST_DECAY)
+
+
+def _end_to_end(pieces: Ranges) -> list[slice]:
+    ends = accumulate((stop - start for start, stop in pieces), initial=0)
+    return [slice(*pair) for pair in pairwise(ends)]

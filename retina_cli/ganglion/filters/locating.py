@@ -1,0 +1,142 @@
+"""Roughly where in the frame each cell looks, and how large a part it sees."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft, ndimage
+
+from retina_cli.ganglion.filters.averages import Correlations, triggered_sums
+from retina_cli.ganglion.filters.excerpts import Excerpt
+
+# Time courses are sought among sums of this many triangles, whose knots spread as this power.
+BUMPS, BUMP_SPREAD = 10, 1.6
+SMALLEST_SIZE, SIZES_AN_OCTAVE = 0.5, 2
+# A cell that answers a change of either sign is sought with changes over this time.
+CHANGE_SECONDS = 0.05
+
+
+class Place(NamedTuple):
+    """A round Gaussian, in pixels."""
+
+    row: float
+    column: float
+    size: float
+
+    def image(self, shape: tuple[int, ...]) -> np.ndarray:
+        y, x = np.ogrid[: shape[0], : shape[1]]
+        squares = ((y - self.row) ** 2 + (x - self.column) ** 2) / self.size**2
+        return np.exp(-squares / 2, out=np.zeros_like(squares), where=squares < 30)
+
+
+@cache
+def bumps(lags: int) -> np.ndarray:
+    """(lags, count): triangles that widen with the lag."""
+    knots = np.unique(np.round((lags - 1) * np.linspace(0, 1, BUMPS) ** BUMP_SPREAD))
+    triangles = [np.interp(np.arange(lags), knots, row) for row in np.eye(len(knots))]
+    return np.stack(triangles, axis=1).astype(np.float32)
+
+
+def whitening(covariance: np.ndarray) -> np.ndarray:
+    """The inverse square root, with a ridge for directions that the movie hardly has."""
+    values, vectors = np.linalg.eigh(covariance)
+    return (vectors / np.sqrt(values.clip(0) + 1e-3 * values.mean() + 1e-30)) @ vectors.T
+
+
+class Gaussians:
+    """Round Gaussians of every size and place, of unit length, to match against images."""
+
+    def __init__(self, height: int, width: int) -> None:
+        octaves = np.log2(max(height / 4, width / 4, SMALLEST_SIZE) / SMALLEST_SIZE)
+        sizes = SMALLEST_SIZE * 2 ** np.arange(0, octaves + 0.01, 1 / SIZES_AN_OCTAVE)
+        self._profiles, places, counts = [], [], []
+        for size in sizes:
+            (rows, down), (columns, across) = (_profiles(side, size) for side in (height, width))
+            self._profiles.append((down, across))
+            places.append(np.stack(np.meshgrid(rows, columns, size, indexing="ij"), -1))
+            counts.append(np.prod([max(1, side / (2.5 * size)) for side in (height, width)]))
+        self.places = np.concatenate([each.reshape(-1, 3) for each in places])
+        self.rivals = np.repeat(counts, [each.size // 3 for each in places])
+        """How many Gaussians of each one's size fit in the frame side by side."""
+
+    def match(self, images: np.ndarray) -> np.ndarray:
+        """(count, H, W) to (count, Gaussians)."""
+        count, height, width = images.shape
+        rows = images.reshape(-1, width)
+        return np.hstack(
+            [
+                (down @ (rows @ across.T).reshape(count, height, -1)).reshape(count, -1)
+                for down, across in self._profiles
+            ]
+        )
+
+
+def _profiles(side: int, size: float) -> tuple[np.ndarray, np.ndarray]:
+    centres = np.linspace(0, side - 1, min(side, int(side / size) + 2))
+    profiles = np.exp(-((centres[:, None] - np.arange(side)) ** 2) / (2 * size**2))
+    # Tails that float32 holds only as subnormal numbers would slow every product down.
+    profiles[profiles < 1e-6] = 0
+    return centres, (profiles / np.linalg.norm(profiles, axis=1, keepdims=True)).astype(np.float32)
+
+
+class Match(NamedTuple):
+    place: Place
+    course: np.ndarray
+    """(lags,)"""
+    colours: np.ndarray
+    """(channels,)"""
+
+
+class Locator:
+    """Finds the Gaussian that best matches what drives a cell."""
+
+    def __init__(self, excerpt: Excerpt, correlations: Correlations) -> None:
+        self._shape, self._gaussians = excerpt.frame_shape, Gaussians(*excerpt.frame_shape[:2])
+        basis, power = bumps(excerpt.lags), correlations.power
+        self._in_time = (basis @ whitening(basis.T @ correlations.in_time @ basis)).astype("f4")
+        self._gains = None
+        if not correlations.is_white and power.any():
+            self._gains = (power.mean() / (power + power.mean())).astype(np.float32)
+
+    def by_average(self, sums: np.ndarray) -> Match:
+        """From one cell's `triggered_sums`, whitened by the stimulus covariance."""
+        height, width, channels = self._shape
+        images = np.moveaxis((self._in_time.T @ sums).reshape(-1, *self._shape), 3, 1)
+        images = self._sharpened(images.reshape(-1, height, width))
+        images /= np.abs(images).max() or 1
+        matches = self._gaussians.match(images)
+        # Among more rivals, noise reaches a higher peak.
+        noise = np.square(images).mean() * 3 * np.log(self._gaussians.rivals)
+        best = np.argmax(np.square(matches).sum(axis=0) - noise)
+        left, _, right = np.linalg.svd(matches[:, best].reshape(-1, channels))
+        return Match(Place(*self._gaussians.places[best]), self._in_time @ left[:, 0], right[0])
+
+    def by_contrast(self, excerpt: Excerpt) -> list[Place]:
+        """For each cell, where a change of either sign best goes with its responses.
+
+        An ON-OFF cell's average can be flat, and only this finds it then.
+        """
+        height, width, _ = self._shape
+        if len(self._gaussians.places) == 1:
+            return [Place(*self._gaussians.places[0])] * len(excerpt.responses)
+        span = max(1, round(CHANGE_SECONDS * excerpt.bin_rate))
+        variance = np.zeros(len(self._gaussians.places))
+
+        def contrast(frames: np.ndarray) -> np.ndarray:
+            images = np.moveaxis(frames, 3, 1).reshape(-1, height, width).astype(np.float32)
+            matches = self._gaussians.match(self._sharpened(images)).reshape(len(frames), -1)
+            smooth = ndimage.uniform_filter1d(matches, span, axis=0, origin=(span - 1) // 2)
+            change = np.abs(smooth - np.roll(smooth, span, axis=0))
+            change = change.reshape(len(frames), -1, len(variance)).sum(axis=1)
+            variance[:] += change.var(axis=0)
+            return change
+
+        sums = triggered_sums(excerpt, map(contrast, excerpt.frames()))
+        scores = sums.max(axis=1) / np.sqrt(variance + 1e-30)
+        return [Place(*place) for place in self._gaussians.places[scores.argmax(axis=1)]]
+
+    def _sharpened(self, images: np.ndarray) -> np.ndarray:
+        if self._gains is None:
+            return images
+        spectra = fft.dctn(images, axes=(1, 2), norm="ortho") * self._gains
+        return fft.idctn(spectra, axes=(1, 2), norm="ortho")
