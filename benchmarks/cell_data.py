@@ -7,10 +7,10 @@ import numpy as np
 
 from retina_cli import Recording
 from retina_cli.core.settings import Settings
+from retina_cli.ganglion.data.missing import correlations
 from retina_cli.ganglion.data.splits import trials_between
 from retina_cli.ganglion.data.windows import usable
 from retina_cli.ganglion.data.writing import RecordingSource, Trial, write_recording
-from retina_cli.ganglion.evaluation.scores import correlations
 
 # `retina eval` takes this many bins of each trial as history only, or more if a run needs them.
 HISTORY = 40

@@ -1,9 +1,13 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
 from retina_cli.commands.options import (
     AsTable,
     Data,
     Device,
     Force,
-    OneRun,
     OptionalFile,
     Session,
     expand_one,
@@ -14,7 +18,9 @@ from retina_cli.core.errors import UsageError
 
 
 def run(
-    run: OneRun,
+    source: Annotated[
+        Path, Argument(metavar="RUN|RECORDING", help="Either, or - to read its path.")
+    ],
     output: OptionalFile = None,
     table: AsTable = False,
     data: Data = None,
@@ -22,24 +28,25 @@ def run(
     device: Device = "auto",
     force: Force = False,
 ) -> None:
-    """Show what each cell sees.
+    """Show what each cell sees, from a recording alone or according to a run.
 
-    Prints each cell's polarity, centre, size and latency. With -o it saves instead, as .npz, the
-    spike-triggered averages, receptive fields, time courses and most exciting inputs.
+    Prints each cell's polarity, centre, size, surround and latency, which are null for a cell that
+    does not answer the movie. With -o it saves instead, as .npz, the spike-triggered averages and
+    covariances, receptive fields, time courses, nonlinearities and a run's most exciting inputs.
 
     \b
     Example:
-      retina fields runs/subunit --table
+      retina fields data/recording.zarr --table
+      retina fields runs/subunit -o fields.npz
     """
-    from retina_cli.ganglion.analysis.receptive_fields import field_records, save_fields
-    from retina_cli.ganglion.inference.trained import TrainedModel
-    from retina_cli.ganglion.runs import CellRun
-
     if output and table:
         raise UsageError("-o saves arrays and --table prints records. Give one of them.")
-    model = TrainedModel(CellRun.load(expand_one(run)).select(session, data), device)
+    from retina_cli.ganglion.analysis.saving import save_arrays
+    from retina_cli.ganglion.analysis.sources import FieldSource
+
+    cells = FieldSource.open(expand_one(source), data, session, device)
     if output:
         with output_file(output, force) as file:
-            save_fields(model, model.recording(data), file)
+            save_arrays(file, cells.stamp(), cells.arrays)
     else:
-        print_records(field_records(model, model.recording(data)), table)
+        print_records(cells.records(), table)

@@ -46,9 +46,12 @@ CHOICES_TO_TRY = 20
 def _from_format_1(settings: Section, facts: Section) -> None:
     del settings["inputs"]
     sweep = settings["sweep"]
-    varied = (sweep["grid"] or sweep["space"]).get("model")
-    if set(varied or [sweep["fixed"].get("model", sweep["model"])]) <= {"ln", "subunit"}:
-        sweep["fixed"]["first_lag"] = 1
+    varied, fixed = sweep["grid"] or sweep["space"], sweep["fixed"]
+    models = set(varied.get("model") or [fixed.get("model", sweep["model"])])
+    if models <= {"ln", "subunit"}:
+        fixed["first_lag"] = 1
+    if models == {"ln"} and "reach" not in varied:
+        fixed.setdefault("reach", 3.2)
 
 
 _TRIAL_RUN = r"trial-\d+-seed\d+(\.partial)?"

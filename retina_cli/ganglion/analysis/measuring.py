@@ -1,16 +1,15 @@
-"""Each cell's receptive field, from a recording alone or according to a model of it."""
+"""Each cell's receptive field, from a recording alone, and the test of whether it has one."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from retina_cli.ganglion.analysis.describing import describe
 from retina_cli.ganglion.analysis.fields import Cell, Fields
 from retina_cli.ganglion.data.faults import check_usable
+from retina_cli.ganglion.data.missing import correlations
 from retina_cli.ganglion.data.recordings import Recording
-from retina_cli.ganglion.data.scores import correlations
-from retina_cli.ganglion.filters.cells import LinearCell, LinearFit, fit_cells, with_links
+from retina_cli.ganglion.filters.cells import LinearCell, LinearFit, fit_cells
 from retina_cli.ganglion.filters.excerpts import Excerpt
 from retina_cli.ganglion.filters.significance import LEVEL, shift_test
 
@@ -21,8 +20,9 @@ SAMPLED_BINS = 20_000
 def recording_fields(recording: Recording) -> Fields:
     """From the spike-triggered average and covariance, corrected for the movie's correlations."""
     check_usable(recording, 0)
-    training = recording.bin_splits["train"]
-    fit = fit_cells(recording, training, rank=1, bins_for_links=SAMPLED_BINS)
+    # One product of a map and a time course is described, but colours may differ in their timing.
+    training, rank = recording.bin_splits["train"], 2 if recording.frames.shape[3:] else 1
+    fit = fit_cells(recording, training, rank=rank, bins_for_links=SAMPLED_BINS)
     return fields_of(fit, recording, 0, fit.predictions)
 
 
@@ -45,7 +45,9 @@ def fields_of(
         p = shift_test(ours, theirs, fit.lags)
         r = correlations(ours[: validation.bins, None], theirs[: validation.bins, None]).item()
         has_field = p <= LEVEL and own.filter.maps.any() and own.filter.courses.any()
-        return Cell(name, p, None if np.isnan(r) else r, describe(own, lags_ms) if has_field else None)
+        return Cell(
+            name, p, None if np.isnan(r) else r, describe(own, lags_ms) if has_field else None
+        )
 
     height, width, channels = validation.frame_shape
     cells = list(map(cell, recording.cells, fit.cells, predicted, recorded))

@@ -38,7 +38,9 @@ def model_fields(model: TrainedModel, recording: Recording) -> Fields:
     levels = model.levels_of(recording)
 
     def respond(start: int, stop: int) -> np.ndarray:
-        return np.concatenate(list(model.respond(recording.frames_by_bin.part(start, stop), levels)))
+        return np.concatenate(
+            list(model.respond(recording.frames_by_bin.part(start, stop), levels))
+        )
 
     def predict(held_out: Excerpt) -> np.ndarray:
         return np.hstack([respond(start, stop + lag)[lag:].T for start, stop in held_out.pieces])

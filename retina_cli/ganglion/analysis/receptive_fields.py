@@ -1,7 +1,5 @@
 """What each cell sees, according to a trained model. Movies here run by lag, from 1."""
 
-import zipfile
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,11 +9,11 @@ from torch import Tensor
 from retina_cli.core.reading.arrays import spans
 from retina_cli.core.reporting.records import Record
 from retina_cli.core.resources import require_memory
-from retina_cli.core.storage.outputs import Output, stamp_for
 from retina_cli.ganglion.data.recordings import Recording
-from retina_cli.ganglion.data.sta import spike_triggered_average
 from retina_cli.ganglion.data.statistics import measure_statistics
 from retina_cli.ganglion.data.windows import spread_sample, usable
+from retina_cli.ganglion.filters.averages import spike_triggered_average
+from retina_cli.ganglion.filters.excerpts import Excerpt
 from retina_cli.ganglion.inference.trained import TrainedModel
 
 # A cell's field is the mean gradient at its strongest windows among this many frames.
@@ -149,25 +147,12 @@ def describe_cells(
     gain, offset = model.levels_of(recording).onto(model.levels)
     return fields, {
         "cells": np.array(model.cells),
-        "sta": spike_triggered_average(recording, ranges, model.history),
+        "sta": spike_triggered_average(
+            Excerpt.of(recording, ranges, model.history), statistics.baseline
+        ),
         "field": fields.maps,
         "time_course": fields.time_courses,
         "most_exciting": most_exciting(
             model, fields, gain * statistics.pixel_mean + offset, gain * statistics.pixel_spread
         ),
     }
-
-
-def field_records(model: TrainedModel, recording: Recording) -> Iterator[Record]:
-    fields = receptive_fields(model, recording)
-    for cell, name in enumerate(model.cells):
-        yield model.run.record(recording.name, {"cell": name} | fields.describe(cell))
-
-
-def save_fields(model: TrainedModel, recording: Recording, output: Output) -> None:
-    stamp = stamp_for("fields", model.run.store.content, recording.identity)
-    with output.writing(stamp=stamp) as draft:
-        with draft.path.open("wb") as file:
-            np.savez(file, allow_pickle=False, **describe_cells(model, recording)[1])
-        with zipfile.ZipFile(draft.path, "a") as archive:
-            archive.comment = stamp.encode()

@@ -6,26 +6,11 @@ cell is NaN, and stays out of the mean over cells.
 
 import numpy as np
 
-from retina_cli.ganglion.data.missing import known_mean
+from retina_cli.ganglion.data.missing import correlations, known_mean, ratio
 
 RESAMPLES = 2000
 # Spikes per frame. It keeps one spike under a rectified zero from costing infinitely many bits.
 LOWEST_RATE = 1e-4
-
-
-def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    return np.divide(above, below, out=np.full(np.shape(above), np.nan), where=below > 0)
-
-
-def correlations(predicted: np.ndarray, recorded: np.ndarray) -> np.ndarray:
-    """Pearson's r. A silent cell has none; a flat prediction for an active cell has 0."""
-    unknown = np.isnan(recorded)
-    parts = [np.where(unknown, np.nan, part) for part in (predicted, recorded)]
-    with np.errstate(invalid="ignore"):  # A diverged model predicts infinity.
-        a, b = (np.where(unknown, 0, part - known_mean(part, -2, keepdims=True)) for part in parts)
-    r = _ratio((a * b).sum(axis=-2), np.sqrt(np.square(a).sum(axis=-2) * np.square(b).sum(axis=-2)))
-    ours, theirs = (np.fmax.reduce(part, -2) > np.fmin.reduce(part, -2) for part in parts)
-    return np.where(theirs, np.where(ours, r, 0.0), np.nan)
 
 
 def mean_over_cells(values: np.ndarray) -> float | None:
@@ -39,18 +24,18 @@ def feve(predicted: np.ndarray, repeats: np.ndarray) -> np.ndarray:
     repeats = np.where((~np.isnan(repeats)).sum(axis=0) > 1, repeats.astype(np.float64), np.nan)
     noise = known_mean(_variance(repeats, 0), axis=0)
     error = known_mean(np.square(repeats - predicted), axis=(0, 1))
-    return 1 - _ratio(error - noise, _variance(repeats, (0, 1)) - noise)
+    return 1 - ratio(error - noise, _variance(repeats, (0, 1)) - noise)
 
 
 def _variance(values: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:
     squares = np.square(values - known_mean(values, axis, keepdims=True))
-    return _ratio(np.nansum(squares, axis), (~np.isnan(values)).sum(axis) - 1)
+    return ratio(np.nansum(squares, axis), (~np.isnan(values)).sum(axis) - 1)
 
 
 def oracle(repeats: np.ndarray) -> np.ndarray:
     """The r of a single repeat with the mean of the others."""
     count = np.broadcast_to((~np.isnan(repeats)).sum(axis=0) - 1, repeats.shape)
-    others = _ratio(np.nansum(repeats, axis=0, dtype=np.float64) - repeats, count)
+    others = ratio(np.nansum(repeats, axis=0, dtype=np.float64) - repeats, count)
     return known_mean(correlations(others, np.where(count > 0, repeats, np.nan)), axis=0)
 
 
@@ -58,14 +43,14 @@ def bits_per_spike(predicted: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The Poisson log-likelihood gained over the constant mean rate, for each spike."""
     rates, mean = np.maximum(predicted, LOWEST_RATE, dtype=np.float64), known_mean(counts, axis=0)
     gain = known_mean(counts * np.log(rates / np.maximum(mean, 1e-300)) - rates + mean, axis=0)
-    return _ratio(gain, mean * np.log(2))
+    return ratio(gain, mean * np.log(2))
 
 
 def variance_explained(predicted: np.ndarray, recorded: np.ndarray) -> np.ndarray:
     """The share of the squared error of the constant mean that the prediction takes away."""
     variance = known_mean(np.square(recorded - known_mean(recorded, axis=0)), axis=0)
     varies = np.fmax.reduce(recorded) > np.fmin.reduce(recorded)
-    return 1 - _ratio(known_mean(np.square(predicted - recorded), axis=0), variance * varies)
+    return 1 - ratio(known_mean(np.square(predicted - recorded), axis=0), variance * varies)
 
 
 def cell_scores(

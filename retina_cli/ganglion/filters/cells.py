@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from statistics import median
 
 import numpy as np
-from scipy import signal
 
 from retina_cli.core.errors import RetinaError
 from retina_cli.core.reading.arrays import spans
@@ -82,11 +81,12 @@ class LinearFit:
     def predictions(self, excerpt: Excerpt) -> np.ndarray:
         """(cells, bins)"""
         found = _outputs(excerpt, [cell.filter for cell in self.cells])
+        ages = np.arange(self.decay_bins + 1)
         for row, cell in zip(found, self.cells, strict=True):
             row[:] = cell.link(row - cell.mean)
             if cell.decay:
-                mean = row.mean()
-                row[:] = mean + signal.lfilter([1 - cell.decay], [1, -cell.decay], row - mean)
+                weights, mean = cell.decay**ages, row.mean()
+                row[:] = mean + convolved(row - mean, weights / weights.sum())
         return found
 
 
@@ -155,7 +155,9 @@ def with_links(excerpt: Excerpt, filters: list[Filter], decays: np.ndarray) -> L
         if drive @ (seen - seen.mean()) < 0:
             drive, spread = -drive, -spread
         scaled, link = replace(each, courses=each.courses / spread), Link.fit(drive, seen)
-        cells.append(LinearCell(scaled, mean / spread, link, decay, answers_both_signs(drive, seen)))
+        cells.append(
+            LinearCell(scaled, mean / spread, link, decay, answers_both_signs(drive, seen))
+        )
     return LinearFit(cells, excerpt.grey)
 
 

@@ -46,7 +46,9 @@ class Filter:
             farthest = int(np.argmax(within >= KEPT_WEIGHT * within[-1]))
         maps = self.maps * (squares <= farthest)[..., None]
         # Midway to the next whole square, so that no rounding moves a pixel across.
-        return replace(self, maps=maps, courses=self.courses[:, :lags], reach=(farthest + 0.5) ** 0.5)
+        return replace(
+            self, maps=maps, courses=self.courses[:, :lags], reach=(farthest + 0.5) ** 0.5
+        )
 
     def duration(self, share: float) -> int:
         """How many lags hold this share of its energy."""

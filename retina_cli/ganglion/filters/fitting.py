@@ -1,9 +1,8 @@
 """From responses to each cell's filter: find it, move the prior onto it, and add parts."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Self
 
 import numpy as np
 
@@ -21,8 +20,10 @@ from retina_cli.ganglion.filters.starts import best_start
 
 # Cells are taken in groups whose averages hold this many values.
 VALUES_AT_ONCE = 1 << 26
-# Under this many bins of white noise, an average with this much evidence needs no regression.
+# Over more than this many bins of white noise, an average with this much evidence is the filter.
 LONG_RECORDING, CLEAR_EVIDENCE = 20_000, 200
+# With this much, it is a good start for a regression.
+START_EVIDENCE = 40
 # A regression takes a sample of a longer recording, and the search for its start a smaller one.
 BINS_TO_REGRESS, BINS_TO_SEARCH = 80_000, 16_000
 # A further part needs this much evidence, and this much more for each weight of its time course.
@@ -30,8 +31,7 @@ PART_EVIDENCE, EVIDENCE_A_DEGREE = 15, 2
 # The prior is in place once a fit moves it by less than this share of its size.
 SETTLED = 0.25
 
-SourceFor = Callable[[SpatialBasis, bool], Source]
-"""The data in a basis: all of it if the flag is set, or else enough to place the prior by."""
+SourceFor = Callable[[SpatialBasis], Source]
 
 
 def fit_filters(excerpt: Excerpt, rank: int) -> list[Filter]:
@@ -51,63 +51,66 @@ class _Fitter:
         self.correlations = Correlations.of(excerpt)
         self.locator = Locator(excerpt, self.correlations)
         self.shape, self.lags, self.rank = excerpt.frame_shape, excerpt.lags, rank
-        self.average_may_do = self.correlations.is_white and excerpt.bins > LONG_RECORDING
 
     def fit(self, excerpt: Excerpt) -> Iterator[tuple[int, Filter]]:
         """Each cell's number and filter, in any order."""
-        sums = triggered_sums(excerpt if self.average_may_do else excerpt.sample(BINS_TO_REGRESS))
-        places = {}
+        is_white = self.correlations.is_white
+        sums = triggered_sums(excerpt if is_white else excerpt.sample(BINS_TO_REGRESS))
+        starts: dict[int, Filter | list[Place]] = {}
         for cell, found in enumerate(side_by_side(self._from_average, sums)):
-            if isinstance(found, Filter):
+            if found.evidence > CLEAR_EVIDENCE and excerpt.bins > LONG_RECORDING:
                 yield cell, found
             else:
-                places[cell] = found
-        if places:
-            sample = excerpt.of_cells(list(places)).sample(BINS_TO_REGRESS)
-            by_contrast = self.locator.by_contrast(sample.sample(BINS_TO_SEARCH))
-            pairs = zip(places.values(), by_contrast, strict=True)
-            both = [list(dict.fromkeys(pair)) for pair in pairs]
-            each = [sample.of_cells(slice(index, index + 1)) for index in range(len(places))]
-            yield from zip(places, side_by_side(self._from_frames, each, both), strict=True)
+                starts[cell] = found if found.evidence > START_EVIDENCE else [found.place]
+        sample = excerpt.sample(BINS_TO_REGRESS) if starts else excerpt
+        if lost := {cell: start for cell, start in starts.items() if isinstance(start, list)}:
+            others = self.locator.by_contrast(sample.of_cells(list(lost)).sample(BINS_TO_SEARCH))
+            for places, other in zip(lost.values(), others, strict=True):
+                places += [other] * (other not in places)
+        each = [sample.of_cells(slice(cell, cell + 1)) for cell in starts]
+        yield from zip(starts, side_by_side(self._from_frames, each, starts.values()), strict=True)
 
-    def _from_average(self, sums: np.ndarray) -> Filter | Place:
-        """The filter if the average is enough for it, or else the place to start from."""
+    def _from_average(self, sums: np.ndarray) -> Filter:
+        """Unless the movie is white noise, this finds no more than the filter's place."""
         match, movie = self.locator.by_average(sums), sums.reshape(-1, *self.shape)
+        if not (self.correlations.is_white and sums.any()):
+            return replace(Filter.blank(self.shape, self.lags), place=match.place)
+        source = partial(FromAverage, movie, self.correlations, match.course)
+        return self._fit(source, *self._settle(source, match, moves=1, steps=1), steps=2)
 
-        def source(basis: SpatialBasis, whole: bool) -> Source:
-            return FromAverage(movie, basis, self.correlations, match.course)
-
-        if not (self.average_may_do and sums.any()):
-            return match.place
-        found = self._fit(source, match, moves=1, steps=2)
-        return found if found.evidence > CLEAR_EVIDENCE else match.place
-
-    def _from_frames(self, excerpt: Excerpt, places: list[Place]) -> Filter:
+    def _from_frames(self, excerpt: Excerpt, start: Filter | list[Place]) -> Filter:
+        """From a filter that is nearly right, or from the best of some places."""
         if not excerpt.varies():
             return Filter.blank(self.shape, self.lags)
         responses = excerpt.responses - np.nanmean(excerpt.responses)
         excerpt = replace(excerpt, responses=responses / np.nanstd(responses))
-        search = excerpt.sample(BINS_TO_SEARCH)
-        search = search if search.varies() else excerpt
+        if isinstance(start, Filter):
+            match, evidence = Match(start.place, *start.separated()[1:]), start.evidence
+        else:
+            search = excerpt.sample(BINS_TO_SEARCH)
+            search = search if search.varies() else excerpt
+            match, evidence = self._settle(
+                partial(FromFrames, search), best_start(search, start), moves=3, steps=2
+            )
+            evidence *= excerpt.bins / search.bins
+        return self._fit(partial(FromFrames, excerpt), match, evidence, steps=4)
 
-        def source(basis: SpatialBasis, whole: bool) -> Source:
-            return FromFrames(excerpt if whole else search, basis)
-
-        start = best_start(search, places)
-        return self._fit(source, start, moves=3, steps=4, growth=excerpt.bins / search.bins)
-
-    def _fit(self, source_for: SourceFor, match: Match, moves: int, steps: int, growth: float = 1) -> Filter:
-        """The whole data are `growth` times as much as those that place the prior."""
+    def _settle(
+        self, source_for: SourceFor, match: Match, moves: int, steps: int
+    ) -> tuple[Match, float]:
+        """Move the prior onto the field by coarse fits. The last one's evidence comes too."""
         evidence = 0.0
         for _ in range(0 if self.shape[:2] == (1, 1) else moves):
             basis = SpatialBasis(match.place, self.shape)
-            source = source_for(basis, False)
-            rough = _filter([_first_part(source, basis, match, steps // 2)], basis)
+            rough = _filter([_first_part(source_for(basis), basis, match, steps)], basis)
             before, match, evidence = match.place, _moved(match, rough), rough.evidence
             if np.abs(np.subtract(match.place, before)).max() < SETTLED * before.size:
                 break
-        basis = SpatialBasis(match.place, self.shape, evidence * growth)
-        source = source_for(basis, True)
+        return match, evidence
+
+    def _fit(self, source_for: SourceFor, match: Match, evidence: float, steps: int) -> Filter:
+        basis = SpatialBasis(match.place, self.shape, evidence)
+        source = source_for(basis)
         parts = [_first_part(source, basis, match, steps)]
         while len(parts) < min(self.rank, self.lags) and _add_part(source, basis, parts):
             for part in parts * (steps // 2):

@@ -21,7 +21,7 @@ NOISE_FLOORS = np.array([0.15, 0.4, 1.0, 3.0, 100.0])
 HEADROOM = 1.4
 # The drive was fitted to the same responses, which flatters every bend. This makes up for it.
 EXTRA_STIFFNESS = 4
-# A cell is ON-OFF if its weaker answer is this share of its stronger, and this many standard errors.
+# A cell is ON-OFF if its weaker answer is this share of the other, and this many standard errors.
 WEAKER_SHARE, WEAKER_ERRORS = 0.25, 4
 # Each answer is the mean response to the most extreme of this many equal parts of the drives.
 QUANTILES = 20
@@ -72,7 +72,9 @@ class Link:
             step = (root @ pull) @ root
             heights = heights + step / max(1, np.abs(step * slope)[counts > 0].max() / 4)
             degrees = np.einsum("ij,ij,j->", root, root, curvature)
-            wanted = EXTRA_STIFFNESS * max(degrees - 2, 1e-3) / (heights @ _ROUGHNESS @ heights + 1e-9)
+            wanted = (
+                EXTRA_STIFFNESS * max(degrees - 2, 1e-3) / (heights @ _ROUGHNESS @ heights + 1e-9)
+            )
             before, stiffness = stiffness, np.clip(wanted, max(1e-2, stiffness / 10), 1e5)
             if step @ pull < 0.05 and stiffness > 0.9 * before:
                 break

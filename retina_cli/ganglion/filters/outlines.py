@@ -27,7 +27,7 @@ class Outline(NamedTuple):
     def place(self) -> Place:
         sides = np.diag(self.covariance) > 0
         area = np.linalg.det(self.covariance[sides][:, sides])
-        return Place(*self.centre, float(area ** (0.5 / max(1, sides.sum()))))
+        return Place(self.centre[0], self.centre[1], float(area ** (0.5 / max(1, sides.sum()))))
 
 
 def fit_outline(image: np.ndarray, near: Place, with_surround: bool = True) -> Outline:
@@ -67,7 +67,7 @@ class _Fit:
 
     def __init__(self, image: np.ndarray, near: Place, reach: float) -> None:
         step = max(1, int(near.size / MOST_PIXELS_A_SIZE))
-        axes = [np.arange(round(at) % step, side, step) for at, side in zip(near, image.shape)]  # noqa: B905
+        axes = [np.arange(round(near[axis]) % step, image.shape[axis], step) for axis in (0, 1)]
         offsets = np.stack(np.meshgrid(*axes, indexing="ij")).reshape(2, -1).T - near[:2]
         inside = np.hypot(*offsets.T) <= reach * near.size + 1
         self._points = offsets[inside].T / near.size
@@ -101,7 +101,10 @@ class _Fit:
             if len(parameters) > 6:
                 high, wide = special.expit(parameters[6:])
                 growth = (WIDEST_SURROUND - NARROWEST_SURROUND) * wide * (1 - wide)
-                rows += [-height * outer * (1 - high), -height * outer * squares / width**3 * growth]
+                rows += [
+                    -height * outer * (1 - high),
+                    -height * outer * squares / width**3 * growth,
+                ]
             return np.hstack([rows, pull])
 
         found, _, report, *_ = optimize.leastsq(
@@ -113,4 +116,6 @@ class _Fit:
 def _surround(parameters: np.ndarray) -> tuple[float, float]:
     """Its height and width, as multiples of the centre's."""
     high, wide = special.expit(parameters[6:]) if len(parameters) > 6 else (0.0, 0.0)
-    return HIGHEST_SURROUND * high, NARROWEST_SURROUND + (WIDEST_SURROUND - NARROWEST_SURROUND) * wide
+    return HIGHEST_SURROUND * high, NARROWEST_SURROUND + (
+        WIDEST_SURROUND - NARROWEST_SURROUND
+    ) * wide

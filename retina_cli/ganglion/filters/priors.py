@@ -27,7 +27,7 @@ SPATIAL_GROUPS = (
     (1.5, 0.65, 7),  # and the surround's.
     (0.45, 0.85, 13),  # The centre's finest detail.
 )
-# The evidence that a cell needs before each group is tried. Detail would only fit a weak one's noise.
+# The evidence that a cell needs before each group is tried. In a weak one, detail is noise.
 EVIDENCE_NEEDED = (0, 0, 0, 0, 20, 100, 500)
 # A map reaches this many field sizes from its centre, at most.
 REACH = 8
@@ -47,7 +47,9 @@ class SpatialBasis:
             slice(max(0, int(at - radius)), min(side, int(at + radius) + 2))
             for at, side in zip(place[:2], shape, strict=False)
         )
-        down, across, pairs, groups = [], [], [], []
+        down: list[np.ndarray] = []
+        across: list[np.ndarray] = []
+        pairs, groups = [], []
         for group, (width, ratio, order) in enumerate(SPATIAL_GROUPS):
             if group and (evidence < EVIDENCE_NEEDED[group] or shape[:2] == (1, 1)):
                 break

@@ -72,7 +72,7 @@ class FromAverage:
     """Least squares under white noise, whose covariance is known without a look at the frames."""
 
     def __init__(
-        self, sums: np.ndarray, basis: SpatialBasis, correlations: Correlations, course: np.ndarray
+        self, sums: np.ndarray, correlations: Correlations, course: np.ndarray, basis: SpatialBasis
     ) -> None:
         """`sums` (lags, H, W, K) are the cell's `triggered_sums`, and `course` its rough one."""
         self._in_time, self._sums = correlations.in_time, basis.project(sums).astype(np.float64)

@@ -18,7 +18,8 @@ def best_start(excerpt: Excerpt, places: list[Place]) -> Match:
     responses = excerpt.responses[0, rows]
     maps = [place.image(shape)[..., None] * one for place in places for one in np.eye(shape[2])]
     traces = excerpt.project(np.stack(maps)).reshape(len(places), shape[2], -1)
-    starts, merits = [], []
+    starts: list[Match] = []
+    merits = []
     for place, by_channel in zip(places, traces, strict=True):
         windows = np.hstack([lagged(trace, excerpt.lags, rows) @ basis for trace in by_channel])
         windows -= windows.mean(axis=0)

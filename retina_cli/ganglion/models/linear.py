@@ -86,7 +86,9 @@ class LinearPath(nn.Module):
         rates = readout.as_output(rates.T)
         if self.session.signed:
             self.floor.copy_((rates.amin(dim=0) - 1).clamp(max=0))
-        ratios = (rates - self.floor).clamp(min=LOWEST_RATE) / _unbent(rates.new_tensor(knots))[:, None]
+        ratios = (rates - self.floor).clamp(min=LOWEST_RATE) / _unbent(rates.new_tensor(knots))[
+            :, None
+        ]
         self.bends.copy_(ratios.log() / self.shape.bend_gain)
         readout.decays.copy_(self.bias.new_tensor([cell.decay for cell in fit.cells]))
 

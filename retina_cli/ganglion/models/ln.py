@@ -27,7 +27,7 @@ class LNOptions(LocalOptions):
     steps: Steps = 1400
     batch_size: BatchSize = 1024
     run: RunLength = 128
-    lr: Positive = 1e-3
+    lr: Positive = 4e-3
     rank: int = Field(2, ge=1, le=16)
     """The most products of a map and a time course in a cell's filter."""
     reach: Positive | None = None

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
+from retina_cli.core.reporting.progress import log
 from retina_cli.ganglion.data.recordings import Recording
 from retina_cli.ganglion.data.splits import Ranges
 from retina_cli.ganglion.filters.cells import LinearFit, fit_cells, room_for_history
 from retina_cli.ganglion.filters.links import KNOT_SPACING, KNOTS
-from retina_cli.core.reporting.progress import log
 from retina_cli.ganglion.models.base import CellArchitecture, CellOptions, LocalOptions
 from retina_cli.ganglion.models.readout import DEFAULT_HISTORY, MAX_HISTORY, LinearShape, Session
 from retina_cli.ganglion.training.sessions import session_of, training_ranges

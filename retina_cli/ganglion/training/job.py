@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from retina_cli.core.training.loop import Job
-from retina_cli.ganglion.filters.cells import LinearFit
+from retina_cli.ganglion.data.missing import correlations
 from retina_cli.ganglion.data.statistics import measure_statistics
 from retina_cli.ganglion.data.windows import Clips, Windows, spread_sample, usable
 from retina_cli.ganglion.evaluation.columns import VALIDATION_R
-from retina_cli.ganglion.evaluation.scores import correlations, mean_over_cells
+from retina_cli.ganglion.evaluation.scores import mean_over_cells
+from retina_cli.ganglion.filters.cells import LinearFit
 from retina_cli.ganglion.inference.batches import over_ranges, responses_over
 from retina_cli.ganglion.models.base import CellModel
 from retina_cli.ganglion.training.sessions import TrainingData

@@ -22,7 +22,7 @@ CELL_MODELS = ("ln", "convnet", "lstm", "ltc", "cfc", "subunit")
 def stored(request, empty_working_folder):
     shutil.copytree(request.param, ".", dirs_exist_ok=True)
     study = Path("study.toml")  # As the changelog says to upgrade it.
-    study.write_text(study.read_text().replace("[fixed]", "[fixed]\nfirst_lag = 1"))
+    study.write_text(study.read_text().replace("[fixed]", "[fixed]\nfirst_lag = 1\nreach = 3.2"))
 
 
 def saved_records(name):
@@ -68,7 +68,7 @@ def test_repeating_a_stored_command_finds_it_finished(stored):
             continue
         if re.search("--model (ln|subunit)", command):
             assert "first_lag was 1" in refusal(command)
-            command += " --set first_lag=1"
+            command += " --set first_lag=1" + " --set reach=3.2" * ("--model ln" in command)
         retina(command)
     assert len(commands) == 17
     assert before == {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}

@@ -69,7 +69,7 @@ def test_a_stream_is_refused_at_its_first_other_block():
         ("plot curves -o a.png", "retina_cli.studies.figures.curves"),
         ("plot curves -o a.pdf", "retina_cli.studies.figures.curves"),
         ("plot curves -o a.svg", "retina_cli.studies.figures.curves"),
-        ("fields -o a.npz", "retina_cli.ganglion.analysis.receptive_fields.describe_cells"),
+        ("fields -o a.npz", "retina_cli.ganglion.analysis.sources.field_arrays"),
         ("export -o a.onnx", "retina_cli.ganglion.inference.exporting.exportable"),
     ],
 )

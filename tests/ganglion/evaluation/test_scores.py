@@ -4,7 +4,6 @@ from scipy import stats
 from support import records, retina
 
 from retina_cli import Recording, TrainedModel, import_recording, synthesize, train
-from retina_cli.ganglion.data.sta import spike_triggered_average
 from retina_cli.ganglion.evaluation import scores
 
 
@@ -49,11 +48,12 @@ def test_scores_match_their_definitions():
 @pytest.mark.parametrize("name", ["ln", "subunit"])
 def test_models_recover_the_synthetic_retina(name, retina_and_runs):
     recording, runs = retina_and_runs
-    ((start, stop),) = recording.splits["test"]
-    predicted = TrainedModel(runs[name]).predict(recording.frames[start:stop])[40:]
-    assert scores.correlations(predicted, recording.array("true_rates")[40:]).mean() > 0.85
+    ((start, stop),), model = recording.splits["test"], TrainedModel(runs[name])
+    skip = max(40, model.warm_up)
+    predicted = model.predict(recording.frames[start:stop])[skip:]
+    assert scores.correlations(predicted, recording.array("true_rates")[skip:]).mean() > 0.85
     (record,) = records("eval", runs[name])
-    recorded = recording.repeats.mean(axis=0)[40:]
+    recorded = recording.repeats.mean(axis=0)[skip:]
     assert record["r"] == pytest.approx(
         np.mean([correlation(*pair) for pair in zip(predicted.T, recorded.T, strict=True)])
     )
@@ -65,11 +65,14 @@ def test_models_recover_the_synthetic_retina(name, retina_and_runs):
     np.testing.assert_allclose([(cell["row"], cell["column"]) for cell in cells], centres, atol=1)
     retina("fields -o fields.npz", runs[name])
     saved = np.load("fields.npz")
+    lags = min(30, len(saved["lags_ms"]) - 1)
     for cell, course in enumerate(recording.array("true_time_courses")):
         assert correlation(saved["field"][cell], fields[cell]) > 0.7
-        assert correlation(saved["time_course"][cell, :30], course) > 0.7
+        assert correlation(saved["time_course"][cell, 1 : lags + 1], course[:lags]) > 0.7
         assert (
-            correlation(saved["most_exciting"][cell, :30], course[:, None, None] * fields[cell])
+            correlation(
+                saved["most_exciting"][cell, 1 : lags + 1], course[:lags, None, None] * fields[cell]
+            )
             > 0.5
         )
 
@@ -78,9 +81,9 @@ def test_the_spike_triggered_average_of_noise_is_the_filter():
     recording = Recording(
         synthesize("noise", cells=2, frames=60_000, height=8, width=8, scene="noise")
     )
-    averages = spike_triggered_average(recording, recording.splits["train"], 30)
+    averages = np.load(retina("fields noise -o a.npz").strip())["sta"][:, 1:31]
     filters = (
-        recording.array("true_time_courses")[:, :, None, None]
+        recording.array("true_time_courses")[:, : averages.shape[1], None, None]
         * recording.array("true_fields")[:, None]
     )
     assert min(map(correlation, averages, filters)) > 0.75
@@ -88,9 +91,8 @@ def test_the_spike_triggered_average_of_noise_is_the_filter():
 
 def test_comparison_noise_and_timing(retina_and_runs):
     _, runs = retina_and_runs
-    ln, subunit = (
-        np.array([cell["r"] for cell in records("eval --per-cell", run)]) for run in runs.values()
-    )
+    cells = records("eval --per-cell", *runs.values())
+    ln, subunit = np.reshape([cell["r"] for cell in cells], (2, -1))
     paired = records("compare", *runs.values())[0]
     assert paired["difference"] == pytest.approx((ln - subunit).mean())
     assert paired["low"] < paired["difference"] < paired["high"]
@@ -99,7 +101,7 @@ def test_comparison_noise_and_timing(retina_and_runs):
     assert clean["r"] > mild["r"] > strong["r"] and strong["r_change"] == pytest.approx(
         strong["r"] / clean["r"] - 1
     )
-    assert records("timing", runs["ln"])[0]["items"] == 961
+    assert records("timing", runs["ln"])[0]["items"] == 1000 - TrainedModel(runs["ln"]).warm_up
 
 
 @pytest.mark.parametrize("model", ["ln", "subunit", "lstm"])

@@ -3,10 +3,9 @@
 import numpy as np
 import onnxruntime
 import pytest
-from support import refusal, retina
+from support import records, refusal, retina
 
 from retina_cli import Recording, TrainedModel, import_recording, train
-from retina_cli.ganglion.data.sta import find_fields
 
 RANDOM = np.random.default_rng(0)
 MOVIE = RANDOM.integers(0, 256, (3000, 4, 5, 3), np.uint8)
@@ -23,10 +22,13 @@ def data():
     return Recording(import_recording("colour.zarr", MOVIE, COUNTS, 10, channel_axis="last"))
 
 
-def test_rough_fields_have_the_colours_and_the_current_frame(data):
-    fields = find_fields(data, data.splits["train"], 3, first_lag=0)
-    assert fields.centres.tolist() == [[2, 3]] * 2 and (fields.courses[:, -1] > 0.95).all()
-    np.testing.assert_allclose(fields.colours, [[0.83, 0, -0.55], [0, 0.71, 0.71]], atol=0.12)
+def test_fields_have_the_colours_and_the_current_frame(data):
+    cells = records("fields", data.path)
+    places = [[cell[key] for key in ("row", "column", "peak_ms")] for cell in cells]
+    np.testing.assert_allclose(places, [[2, 3, 0]] * 2, atol=0.25)
+    weights = [[cell[f"weight_{channel}"] for channel in range(3)] for cell in cells]
+    np.testing.assert_allclose(weights, [[1, 0, -0.8 / 1.2], [0, 1, 1]], atol=0.12)
+    assert [(cell["polarity"], cell["opponent"]) for cell in cells] == [("ON", True), ("ON", False)]
 
 
 @pytest.mark.parametrize("name", ["ln", "subunit"])

@@ -32,11 +32,16 @@ def test_the_loss_times_the_spikes_is_the_log_likelihood(responses, units):
     ours = [network.loss(each, torch.tensor(recorded).float()).item() for each in outputs]
     means = readout.in_units(outputs).numpy()
     if units == "trace":
-        logs = stats.norm.logpdf(recorded, means, np.nanstd(recorded, axis=0))
+        # Each error is normal about what is left of the last one.
+        errors, left = recorded - means, readout.decays.numpy()
+        spread = np.nanstd(recorded, axis=0) * np.sqrt(1 - left**2)
+        logs = stats.norm.logpdf(errors[:, 1:], left * errors[:, :-1], spread)
+        # An error just after a gap has no known one before it, and the others stand in for it.
+        logs *= np.isfinite(errors).mean() / np.isfinite(logs).mean()
     else:
         logs = stats.poisson.logpmf(recorded, means)
     first, second = np.nansum(logs, axis=(1, 2))
-    assert (ours[0] - ours[1]) * readout.spike_count.item() == pytest.approx(second - first, 1e-3)
+    assert (ours[0] - ours[1]) * readout.spike_count.item() == pytest.approx(second - first, 1e-2)
 
 
 @pytest.mark.parametrize("model", ["ln", "subunit"])

@@ -201,8 +201,17 @@ def test_options_reach_the_network(recording):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_sessions_share_the_core_and_nothing_else(name):
+    shape = {"lags": 6, "rank": 2, "knots": 9, "knot_spacing": 1}
     sessions = [
-        session(26, 30, cells, centres=[[9, 9]] * cells, sizes=[2.0] * cells) for cells in (2, 3)
+        session(
+            26,
+            30,
+            cells,
+            centres=[[9, 9]] * cells,
+            sizes=[2.0] * cells,
+            linear=shape | {"reaches": [5] * cells},
+        )
+        for cells in (2, 3)
     ]
     network = build(name, *sessions, history=6)
     for weight in network.parameters():
@@ -221,7 +230,7 @@ def test_sessions_share_the_core_and_nothing_else(name):
 @pytest.mark.parametrize("name", ["subunit", "lstm"])
 def test_a_run_outlives_the_constants_that_shaped_it(name, trained, monkeypatch):
     before = TrainedModel(trained(name)).predict(MOVIE)
-    for constant in ("FIELD_IN_STEPS", "FILTER_SECONDS", "FILTER_SHARE", "LARGEST_FIELD"):
+    for constant in ("FIELD_IN_STEPS", "MEMORY_SECONDS", "FILTER_SHARE", "LARGEST_FIELD"):
         monkeypatch.setattr(f"retina_cli.ganglion.models.subunit.options.{constant}", 0.1)
     monkeypatch.setattr("retina_cli.ganglion.models.recurrent.FEWEST_SPARE", 30)
     np.testing.assert_array_equal(TrainedModel(trained(name)).predict(MOVIE), before)

@@ -40,7 +40,7 @@ def lab(tmp_path_factory):
 def test_each_session_gets_its_own_likelihood_history_and_record(lab):
     first, second = TrainedModel.sessions(lab[2])
     assert (first.session.shape.loss, second.session.shape.loss) == ("poisson", "gaussian")
-    assert (first.history, second.history) == (8, 4)
+    assert first.history == 8 and second.network.readout().timing.frame_rate == 10
     spikes, calcium = evaluate(lab[2])
     assert (spikes["data"], spikes["cells"], calcium["data"]) == ("spikes", 2, "calcium")
     assert spikes["r"] > 0.6 and calcium["r2"] > 0.6
@@ -61,9 +61,10 @@ def test_commands_for_one_session_ask_which(lab):
     close = {"rtol": 1e-3, "atol": 0.01}
     stream = TrainedModel(run, session="calcium").stream()
     np.testing.assert_allclose(list(map(stream, movie)), rates, **close)
-    windows = {"windows": movie[None, :4].astype("f4")}
+    history = TrainedModel(run, session=1).history
+    windows = {"windows": movie[None, :history].astype("f4")}
     (exported,) = onnxruntime.InferenceSession("model.onnx").run(None, windows)
-    np.testing.assert_allclose(exported[0], rates[3], **close)
+    np.testing.assert_allclose(exported[0], rates[history - 1], **close)
 
 
 def test_measuring_goes_session_by_session(lab):
@@ -155,7 +156,7 @@ def test_a_core_serves_cells_at_another_frame_rate(lab):
     fast = session("fast", 40, (4, 4), 2, frames=3000)
     model = TrainedModel(train("subunit", "new", data=fast, start_from=lab[2], steps=100))
     core = TrainedModel(lab[2], session=0).network.core
-    assert model.network.core.temporal.equal(core.temporal) and model.history == 12
+    assert model.network.core.temporal.equal(core.temporal) and model.history == 16
     assert evaluate("new")[0]["r"] > 0.45
     movie = Recording(fast).frames[:40]
     rates = model.predict(movie)

@@ -70,7 +70,7 @@ class Subunit(CellModel[SubunitReadout]):
         readout = self.readout(session)
         rates = self._rates(readout.latest(clips, readout.timing.history), readout)
         # The subunits learn on their own, so that they make other errors than the linear fit.
-        if (linear := readout.linear) and not self.training:
+        if (linear := readout.linear) and not readout.training:
             frames = readout.normalised(readout.latest(clips, linear.shape.lags).flatten(2))
             rates = linear.link(linear.drive(frames)).lerp(rates, readout.share)
         return readout.decayed(rates)
