@@ -7,7 +7,6 @@ that this module is instant to import.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 
@@ -21,6 +20,7 @@ from retina_cli.prosthesis.evaluation import columns as encoder_columns
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from retina_cli.core.reporting.pages import Pages
     from retina_cli.core.reporting.records import Record
     from retina_cli.core.storage.manifests import Store
     from retina_cli.core.storage.runs import Run
@@ -63,8 +63,8 @@ class Task(Protocol[TaskRun]):
 
     def report(
         self, runs: Sequence[TaskRun], options: ScoringOptions
-    ) -> Iterator[tuple[str, Figure]]:
-        """The figures of an HTML report, with their captions."""
+    ) -> Iterator[tuple[str, Figure] | Pages]:
+        """The figures of an HTML report with their captions, and any sets of pages."""
 
     def exportable(self, run: TaskRun, session: str | None) -> Exportable: ...
 
@@ -186,30 +186,28 @@ class CellTask(Task["CellRun"]):
         return timing(self._frames(runs, options))
 
     def draw(self, kind: str, runs: Sequence[CellRun], options: ScoringOptions) -> Figure:
-        from retina_cli.ganglion.evaluation import figures
+        from retina_cli.ganglion.evaluation.figures import of_fields, scores, traces
 
         runs = [run.select(options.session, options.data) for run in runs]
         if kind not in ("seeds", "noise"):
             for run in runs:
                 run.only_session()
-        if of_one := {"mosaic": figures.mosaic, "cells": figures.cells}.get(kind):
-            return of_one(runs[0], options.data, options.device)
+        if kind in ("mosaic", "cells"):
+            return of_fields.of_run(kind, runs[0], options.data, options.device)
         of_all = {
-            "traces": figures.traces,
-            "seeds": figures.seeds,
-            "noise": figures.noise,
-            "scarcity": figures.scarcity,
+            "traces": traces.traces,
+            "seeds": scores.seeds,
+            "noise": scores.noise,
+            "scarcity": scores.scarcity,
         }
         return of_all[kind](runs, options.data, options.device)
 
     def report(
         self, runs: Sequence[CellRun], options: ScoringOptions
-    ) -> Iterator[tuple[str, Figure]]:
-        from retina_cli.ganglion.evaluation.figures import for_report
+    ) -> Iterator[tuple[str, Figure] | Pages]:
+        from retina_cli.ganglion.evaluation.figures.report import for_report
 
-        by_run = [run.select(data=options.data).each_session() for run in runs]
-        for sessions in zip_longest(*by_run):
-            yield from for_report(list(filter(None, sessions)), options.data, options.device)
+        return for_report(runs, options.data, options.device)
 
     def exportable(self, run: CellRun, session: str | None) -> Exportable:
         from retina_cli.ganglion.inference.exporting import exportable

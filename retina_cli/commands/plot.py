@@ -23,7 +23,7 @@ def run(
         Argument(
             help="Encoders: implant, pairs, gallery, likelihood. Cell models: traces, seeds, "
             "noise, scarcity, mosaic, cells. Any run: curves. A sweep: trials. A recording: "
-            "recording."
+            "recording, mosaic, cells."
         ),
     ],
     runs: Runs = None,

@@ -10,9 +10,11 @@ from retina_cli import tasks
 from retina_cli.core.errors import RetinaError, UsageError, unknown
 from retina_cli.core.reporting.columns import Score
 from retina_cli.core.reporting.figures import SUFFIXES, add_legend, grid, render, style
+from retina_cli.core.storage.manifests import Store
 from retina_cli.core.storage.outputs import Output, stamp_for
 from retina_cli.core.storage.runs import Run, run_names
 from retina_cli.core.training.devices import choose_device
+from retina_cli.ganglion.data.recordings import DEFAULT_PATH, RECORDING, Recording
 from retina_cli.options import ScoringOptions
 from retina_cli.prosthesis.data.targets import target_files
 from retina_cli.studies.evaluation import ALWAYS_USED
@@ -21,6 +23,8 @@ from retina_cli.studies.sweeps import open_sweep
 
 DRAWN_BY = {kind: task for task in tasks.TASKS for kind in task.figures}
 FIGURES = [*DRAWN_BY, "curves", "trials", "recording"]
+# The figures that a recording gives by itself.
+OF_RECORDINGS = ("recording", "mosaic", "cells")
 
 
 def write_figure(kind: str, paths: Sequence[Path], options: ScoringOptions, output: Output) -> None:
@@ -35,8 +39,9 @@ def write_figure(kind: str, paths: Sequence[Path], options: ScoringOptions, outp
     choose_device(options.device)
     if kind == "trials" and len(paths) != 1:
         raise UsageError("Name one sweep: retina plot trials runs/NAME")
-    if kind == "recording":
-        return _write_overview(paths, output, suffix)
+    if kind == "recording" or (kind in OF_RECORDINGS and any(map(_is_recording, paths))):
+        options.refuse_all_but([*ALWAYS_USED, *["data"] * (kind == "recording")], "a recording")
+        return _write_of_recording(kind, paths, output, suffix)
     # A figure of a patient needs no run.
     runs = tasks.open_runs(paths) if paths or "patient" not in used else []
     if task and runs and not (runs := tasks.by_task(runs).get(task, [])):
@@ -52,23 +57,31 @@ def write_figure(kind: str, paths: Sequence[Path], options: ScoringOptions, outp
         draft.path.write_bytes(render(marked(figure, runs), suffix, stamp))
 
 
-def _write_overview(paths: Sequence[Path], output: Output, suffix: str) -> None:
-    from retina_cli.ganglion.analysis.overview import overview
-    from retina_cli.ganglion.data.recordings import DEFAULT_PATH, Recording
+def _is_recording(path: Path) -> bool:
+    return bool((store := Store.peek(path)) and store.kind == RECORDING.name)
 
+
+def _write_of_recording(kind: str, paths: Sequence[Path], output: Output, suffix: str) -> None:
     if len(paths) > 1:
-        raise UsageError("Name one recording: retina plot recording data/recording.zarr")
+        raise UsageError(f"Name one recording: retina plot {kind} {DEFAULT_PATH}")
     recording = Recording(paths[0] if paths else DEFAULT_PATH)
-    stamp = stamp_for("recording", recording.identity, recording.split_identity)
+    stamp = stamp_for(kind, recording.identity, recording.split_identity)
     with output.writing(stamp=stamp) as draft, style():
-        figure = overview(recording)
-        figure.suptitle(recording.name)
+        if kind == "recording":
+            from retina_cli.ganglion.analysis.overview import overview
+
+            figure = overview(recording)
+            figure.suptitle(recording.name)
+        else:
+            from retina_cli.ganglion.evaluation.figures.of_fields import of_recording
+
+            figure = marked(of_recording(kind, recording), [recording])
         draft.path.write_bytes(render(figure, suffix, stamp))
 
 
-def marked(figure: Figure, runs: Sequence[Run]) -> Figure:
+def marked(figure: Figure, sources: Sequence[Run | Recording]) -> Figure:
     """With a title that says so, if any of its data is made up."""
-    if any(run.synthetic for run in runs):
+    if any(source.synthetic for source in sources):
         figure.suptitle("Synthetic retina", color="0.4")
     return figure
 

@@ -43,7 +43,7 @@ def processes():
         "app",
         "studies.report",
         "studies.sweeps",
-        "ganglion.evaluation.figures",
+        "ganglion.evaluation.figures.report",
         "ganglion.training",
         "prosthesis.training",
     ]

@@ -98,17 +98,18 @@ def test_scarcity(plot, recording):
     np.testing.assert_allclose(lines(plot("scarcity")[0])["ln from scratch"], expected)
 
 
-def test_mosaic_and_cells(plot, trained):
-    cells = records("fields", trained("ln"))
-    centres = [ellipse.center for ellipse in plot("mosaic", trained("ln"))[0].patches]
+@pytest.mark.parametrize("of_run", [True, False])
+def test_mosaic_and_cells(plot, trained, recording, of_run):
+    source = trained("ln") if of_run else recording
+    cells = sorted(records("fields", source), key=lambda cell: cell["column"])
+    outlines = [
+        path for axes in plot("mosaic", source)[::3] for path in axes.collections[0].get_paths()
+    ]
+    centres = sorted(path.vertices[:-1].mean(axis=0).tolist() for path in outlines)
     np.testing.assert_allclose(centres, [(cell["column"], cell["row"]) for cell in cells])
-    axes, saved = (
-        plot("cells", trained("ln")),
-        np.load(retina("fields -o f.npz", trained("ln")).strip()),
-    )
-    assert axes[1].get_title() == f"1: {cells[1]['polarity']}"
-    np.testing.assert_allclose(axes[5].images[0].get_array(), saved["field"][1])
-    np.testing.assert_allclose(axes[9].lines[0].get_ydata(), saved["time_course"][1])
+    axes, saved = plot("cells", source), np.load(retina("fields -o f.npz", source).strip())
+    assert [panel.get_title("left") for panel in axes[:6:3]] == ["0: OFF", "1: ON"]
+    np.testing.assert_allclose(axes[4].lines[0].get_ydata(), saved["time_course"][1])
 
 
 def test_trials(plot, recording):
@@ -118,6 +119,8 @@ def test_trials(plot, recording):
     assert axes.lines[1].get_ydata().tolist() == [[3, 9].index(best["history"]), 1]
 
 
-def test_the_wrong_runs_are_refused(trained):
+def test_the_wrong_runs_are_refused(trained, recording):
     assert "hold none" in refusal("plot mosaic", trained("cinn"))
+    assert "one recording" in refusal("plot mosaic", recording, trained("ln"), code=2)
+    assert "--session does not apply" in refusal("plot cells --session 0", recording, code=2)
     assert "Did you mean 'mosaic'" in refusal("plot mosiac", trained("ln"), code=2)

@@ -1,0 +1,1 @@
+"""Figures of ganglion cells and of their models."""
