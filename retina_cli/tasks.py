@@ -186,14 +186,17 @@ class CellTask(Task["CellRun"]):
         return timing(self._frames(runs, options))
 
     def draw(self, kind: str, runs: Sequence[CellRun], options: ScoringOptions) -> Figure:
+        from retina_cli.ganglion.analysis.sources import FieldSource
         from retina_cli.ganglion.evaluation.figures import of_fields, scores, traces
+        from retina_cli.ganglion.inference.trained import TrainedModel
 
         runs = [run.select(options.session, options.data) for run in runs]
         if kind not in ("seeds", "noise"):
             for run in runs:
                 run.only_session()
         if kind in ("mosaic", "cells"):
-            return of_fields.of_run(kind, runs[0], options.data, options.device)
+            model = TrainedModel(runs[0], options.device)
+            return of_fields.draw_fields(kind, FieldSource(model.recording(options.data), model))
         of_all = {
             "traces": traces.traces,
             "seeds": scores.seeds,

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from retina_cli.commands.options import (
     AsTable,
@@ -22,6 +22,7 @@ def run(
         Path, Argument(metavar="RUN|RECORDING", help="Either, or - to read its path.")
     ],
     output: OptionalFile = None,
+    types: Annotated[bool, Option("--types", help="Add each cell's type, such as OFF 2.")] = False,
     table: AsTable = False,
     data: Data = None,
     session: Session = None,
@@ -36,7 +37,7 @@ def run(
 
     \b
     Example:
-      retina fields data/recording.zarr --table
+      retina fields data/recording.zarr --types --table
       retina fields runs/subunit -o fields.npz
     """
     if output and table:
@@ -47,6 +48,6 @@ def run(
     cells = FieldSource.open(expand_one(source), data, session, device)
     if output:
         with output_file(output, force) as file:
-            save_arrays(file, cells.stamp(), cells.arrays)
+            save_arrays(file, cells.stamp(types), lambda: cells.arrays(types))
     else:
-        print_records(cells.records(), table)
+        print_records(cells.records(types), table)

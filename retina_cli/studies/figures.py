@@ -73,9 +73,10 @@ def _write_of_recording(kind: str, paths: Sequence[Path], output: Output, suffix
             figure = overview(recording)
             figure.suptitle(recording.name)
         else:
-            from retina_cli.ganglion.evaluation.figures.of_fields import of_recording
+            from retina_cli.ganglion.analysis.sources import FieldSource
+            from retina_cli.ganglion.evaluation.figures.of_fields import draw_fields
 
-            figure = marked(of_recording(kind, recording), [recording])
+            figure = marked(draw_fields(kind, FieldSource(recording)), [recording])
         draft.path.write_bytes(render(figure, suffix, stamp))
 
 

@@ -101,15 +101,21 @@ def test_scarcity(plot, recording):
 @pytest.mark.parametrize("of_run", [True, False])
 def test_mosaic_and_cells(plot, trained, recording, of_run):
     source = trained("ln") if of_run else recording
-    cells = sorted(records("fields", source), key=lambda cell: cell["column"])
+    cells = [cell for cell in records("fields", source) if cell["polarity"]]
     outlines = [
         path for axes in plot("mosaic", source)[::3] for path in axes.collections[0].get_paths()
     ]
     centres = sorted(path.vertices[:-1].mean(axis=0).tolist() for path in outlines)
-    np.testing.assert_allclose(centres, [(cell["column"], cell["row"]) for cell in cells])
+    np.testing.assert_allclose(centres, sorted((cell["column"], cell["row"]) for cell in cells))
     axes, saved = plot("cells", source), np.load(retina("fields -o f.npz", source).strip())
-    assert [panel.get_title("left") for panel in axes[:6:3]] == ["0: OFF", "1: ON"]
-    np.testing.assert_allclose(axes[4].lines[0].get_ydata(), saved["time_course"][1])
+    second = axes[4 + of_run :]
+    assert second[0].get_title("left") == "1: ON"
+    np.testing.assert_allclose(second[1].lines[0].get_ydata(), saved["time_course"][1])
+    for panel, name in zip(second[3:], ["sta", "most_exciting"][: 1 + of_run], strict=False):
+        left, right, bottom, top = np.add(panel.images[0].get_extent(), 0.5).astype(int)
+        lag = np.abs(saved["lags_ms"] - cells[1]["peak_ms"]).argmin()
+        expected = saved[name][1, lag, top:bottom, left:right]
+        assert np.corrcoef(panel.images[0].get_array().ravel(), expected.ravel())[0, 1] > 0.999
 
 
 def test_trials(plot, recording):

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.colors import Colormap
 
 ZERO_LINE = "#9aa1ab"
+MINUS = "\N{MINUS SIGN}"
 
 
 class Line(NamedTuple):

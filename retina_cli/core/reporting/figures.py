@@ -12,7 +12,7 @@ from retina_cli.core.reporting.escapes import one_line
 
 SUFFIXES = (".png", ".pdf", ".svg")
 MOST_IN_A_LEGEND = 12
-MOST_ROWS_IN_ONE_COLUMN = 4
+MOST_ROWS_IN_ONE_COLUMN, MOST_PANELS_ACROSS = 4, 6
 LONGEST_NAME = 20
 LETTERS_AN_INCH = 14
 STYLE = {
@@ -40,8 +40,8 @@ def grid(
 
 def rows_of_panels(count: int, panels: int) -> tuple[Figure, list[Any]]:
     """A figure, and `count` rows of axes, which stand in two columns if there are many."""
-    blocks = 1 + (count > MOST_ROWS_IN_ONE_COLUMN)
-    size = (2.9, 2.3) if blocks == 1 else (2.4, 2)
+    blocks = 1 + (count > MOST_ROWS_IN_ONE_COLUMN and 2 * panels <= MOST_PANELS_ACROSS)
+    size = (2.9, 2.3) if panels * blocks <= 3 else (2.5, 2)
     figure, axes = grid(max(1, -(-count // blocks)), panels * blocks, *size)
     figure.set_layout_engine("constrained", w_pad=0.08, h_pad=0.07)
     rows = [row[at : at + panels] for at in range(0, panels * blocks, panels) for row in axes]

@@ -9,7 +9,7 @@ from html import escape
 import numpy as np
 from PIL import Image
 
-from retina_cli.core.reporting.charts import ZERO_LINE, Chart, Line, Picture
+from retina_cli.core.reporting.charts import MINUS, ZERO_LINE, Chart, Line, Picture
 
 # Lengths are in quarters of a CSS pixel, so that whole numbers are fine enough.
 ZOOM = 4
@@ -121,7 +121,7 @@ def _ticks(first: float, last: float, most: int) -> np.ndarray:
 
 
 def _number(value: float) -> str:
-    return f"{value:.8g}".replace("-", "\N{MINUS SIGN}")
+    return f"{value:.8g}".replace("-", MINUS)
 
 
 def _text(text: str, x: int, y: int, kind: str = "") -> str:

@@ -60,25 +60,28 @@ def _own_filters(readout: LNReadout) -> list[Filter]:
     return list(map(Filter, maps, courses, places))
 
 
-def most_exciting(model: TrainedModel, recording: Recording, fields: Fields) -> np.ndarray:
+def most_exciting(
+    model: TrainedModel, recording: Recording, fields: Fields, cells: list[int] | None = None
+) -> np.ndarray:
     """(cells, history, *frame), newest first: the movies of a fixed contrast, within black and
     white, that the model answers most strongly. Gradient ascent starts at each cell's filter.
 
-    It is grey for a cell with no field.
+    It is grey for a cell with no field. `cells` chooses some by their numbers.
     """
+    cells = cells or list(range(len(fields.cells)))
     statistics = measure_statistics(recording, recording.bin_splits["train"])
     gain, offset = model.levels_of(recording).onto(model.levels)
     grey = gain * statistics.pixel_mean + offset
     budget = gain * statistics.pixel_spread * CONTRAST_BUDGET**0.5
-    linear = np.zeros((len(fields.cells), model.history, *model.frame_shape), np.float32)
-    for movie, cell in zip(linear, fields.cells, strict=True):
-        if field := cell.field:
+    linear = np.zeros((len(cells), model.history, *model.frame_shape), np.float32)
+    for movie, cell in zip(linear, cells, strict=True):
+        if field := fields.cells[cell].field:
             image = np.multiply.outer(field.map, field.colours).reshape(model.frame_shape)
             movie[: len(field.time_course)] = np.multiply.outer(field.time_course, image)
     change = _with_length(torch.from_numpy(linear).flip(1).to(model.device), budget)
     has_field = change.flatten(1).any(dim=1)
     for step in range(ASCENT_STEPS):
-        gradient = _gradients(model, grey + change)
+        gradient = _gradients(model, grey + change, cells)
         gradient[~has_field] = 0
         push = _with_length(gradient, budget * (1 - step / ASCENT_STEPS) / 4)
         change = _with_length(change + push, budget)
@@ -90,13 +93,13 @@ def _with_length(movies: Tensor, length: float) -> Tensor:
     return length * torch.nn.functional.normalize(movies.flatten(1), eps=1e-30).view_as(movies)
 
 
-def _gradients(model: TrainedModel, windows: Tensor) -> Tensor:
-    """The gradient of cell i's response for window i."""
+def _gradients(model: TrainedModel, windows: Tensor, cells: list[int]) -> Tensor:
+    """The gradient of `cells[i]`'s response for window i."""
     gradients: list[Tensor] = []
     for rows in spans(len(windows), max(1, PIXELS_PER_BATCH // windows[0].numel())):
         # cuDNN differentiates a recurrent layer only while it is training.
         with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
             batch = windows[rows].detach().requires_grad_()
-            own = model.network(batch)[:, 0, rows].diagonal()
+            own = model.network(batch)[:, 0, cells[rows]].diagonal()
             gradients += torch.autograd.grad(own.sum(), batch)
     return torch.cat(gradients)

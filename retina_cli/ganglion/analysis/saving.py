@@ -31,9 +31,7 @@ def field_arrays(fields: Fields, recording: Recording) -> dict[str, np.ndarray]:
 
     maps = stacked(lambda field: field.map, *fields.frame_shape)
     colours = stacked(lambda field: field.colours, fields.channels)
-    training, first_lag = recording.bin_splits["train"], int(fields.lags_ms[0] > 0)
-    excerpt = Excerpt.of(recording, training, lags, first_lag)
-    baseline = measure_statistics(recording, training).baseline
+    excerpt, baseline = training_excerpt(fields, recording)
     coloured = maps[..., None] * colours[:, None, None]
     return {
         "cells": np.array([cell.name for cell in fields.cells]),
@@ -46,6 +44,13 @@ def field_arrays(fields: Fields, recording: Recording) -> dict[str, np.ndarray]:
         "drives": DRIVES,
         "nonlinearity": stacked(lambda field: field.nonlinearity, len(DRIVES)),
     }
+
+
+def training_excerpt(fields: Fields, recording: Recording) -> tuple[Excerpt, np.ndarray]:
+    """The training frames at the fields' lags, and the response of each cell that is no spike."""
+    training, first_lag = recording.bin_splits["train"], int(fields.lags_ms[0] > 0)
+    excerpt = Excerpt.of(recording, training, len(fields.lags_ms), first_lag)
+    return excerpt, measure_statistics(recording, training).baseline
 
 
 def _covariances(excerpt: Excerpt, maps: np.ndarray, baseline: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from retina_cli.core.errors import UsageError
 from retina_cli.core.reporting.records import Record
 from retina_cli.core.storage.manifests import Store
 from retina_cli.core.storage.outputs import stamp_for
+from retina_cli.ganglion.analysis.cell_types import cell_types
 from retina_cli.ganglion.analysis.fields import Fields
 from retina_cli.ganglion.analysis.measuring import recording_fields
 from retina_cli.ganglion.analysis.saving import field_arrays
@@ -48,18 +49,26 @@ class FieldSource:
 
         return model_fields(self.model, self.recording)
 
+    @cached_property
+    def types(self) -> list[str | None]:
+        return cell_types(self.fields)
+
     def stamp(self, *settings: object) -> str:
         run = self.model and (self.model.run.store.content, self.model.session.number)
         recording = self.recording.identity, self.recording.split_identity
         return stamp_for("fields", run, *recording, *settings)
 
-    def records(self) -> Iterator[Record]:
+    def records(self, with_types: bool = False) -> Iterator[Record]:
         name = self.recording.name
-        for record in map(self.fields.describe, self.fields.cells):
+        for index, record in enumerate(map(self.fields.describe, self.fields.cells)):
+            if with_types:
+                record = {"cell": None, "polarity": None, "type": self.types[index]} | record
             yield self.model.run.record(name, record) if self.model else {"data": name} | record
 
-    def arrays(self) -> dict[str, np.ndarray]:
+    def arrays(self, with_types: bool = False) -> dict[str, np.ndarray]:
         arrays = field_arrays(self.fields, self.recording)
+        if with_types:
+            arrays["type"] = np.array([name or "" for name in self.types])
         if self.model:
             from retina_cli.ganglion.analysis.of_models import most_exciting
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from made_up_types import Kind, made_up_fields
+from support import records, refusal, retina
 
 from retina_cli.ganglion.analysis.cell_types import cell_types
 
@@ -78,3 +79,11 @@ def test_copies_a_single_lag_and_unknown_nonlinearities():
     (cell,) = fields.cells
     cell.field.time_course, cell.field.nonlinearity[:3] = np.array([-1.0]), np.nan
     assert cell_types(replace(fields, cells=[cell] * 9, lags_ms=np.zeros(1))) == ["OFF 1"] * 9
+
+
+def test_the_command_adds_types_only_when_asked(recording):
+    types = [cell["type"] for cell in records("fields --types", recording)]
+    assert types[:3] == ["OFF 1", "ON 1", "OFF 1"] and "type" not in records("fields", recording)[0]
+    retina("fields --types -o fields.npz", recording)
+    assert np.load("fields.npz")["type"].tolist() == [name or "" for name in types]
+    assert "--force" in refusal("fields -o fields.npz", recording)

@@ -81,6 +81,6 @@ def test_cells_keep_their_names_as_text():
     fields = made_up_fields(KINDS[:3])
     fields.cells[0].name = r"$\nothing^$"
     with style():
-        assert render(figure := cells(fields, "Made up"))
+        assert render(figure := cells(fields, [0, 1, 2], "Made up"))
     assert titles(figure) == [r"$\nothing^$: OFF", "c1: ON", "c2"]
     assert "No receptive field" in figure.axes[6].texts[0].get_text()

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from matplotlib.colors import Colormap
 
-from retina_cli.core.reporting.charts import Chart, Line, Picture
+from retina_cli.core.reporting.charts import MINUS, Chart, Line, Picture
 from retina_cli.ganglion.analysis.fields import DRIVES, Fields, ReceptiveField
 from retina_cli.ganglion.evaluation.figures.colours import OFF_TO_ON, POLARITIES, TO_ON_OFF
 
@@ -62,7 +63,20 @@ class Space:
 
 
 def map_chart(fields: Fields, field: ReceptiveField) -> Chart:
-    """The map around its centre, with its outline. Bars are drawn as the stripes that they are."""
+    if field.polarity == "ON-OFF":
+        return around_field(fields, field, field.map, TO_ON_OFF, (f"{MINUS}1", "0", "1"))
+    signed = field.map if field.polarity == "ON" else -field.map
+    return around_field(fields, field, signed, OFF_TO_ON, (f"{MINUS}1 OFF", "0", "1 ON"))
+
+
+def around_field(
+    fields: Fields,
+    field: ReceptiveField,
+    image: np.ndarray,
+    colours: Colormap,
+    scale: tuple[str, str, str],
+) -> Chart:
+    """The part of `image` (H, W) around the field, under its outline. Bars are drawn as stripes."""
     space = Space.of(fields)
     reach = max(LEAST_REACH_PIXELS, REACH_SD * field.covariance.diagonal().max() ** 0.5)
     rows, columns = (
@@ -70,12 +84,6 @@ def map_chart(fields: Fields, field: ReceptiveField) -> Chart:
         for middle, pixels in zip(field.centre, space.shape, strict=True)
     )
     extent = space.edges(columns.start, columns.stop) + space.edges(rows.start, rows.stop)[::-1]
-    values, minus_one = field.map[rows, columns], "\N{MINUS SIGN}1"
-    if field.polarity == "ON-OFF":
-        picture = Picture(values, extent, TO_ON_OFF, (minus_one, "0", "1"))
-    else:
-        signed = values if field.polarity == "ON" else -values
-        picture = Picture(signed, extent, OFF_TO_ON, (f"{minus_one} OFF", "0", "1 ON"))
     if len(space.sides) == 2:
         points = space.ellipse(field)
         outlines = [np.vstack([points, points[:1]]).T]
@@ -84,6 +92,7 @@ def map_chart(fields: Fields, field: ReceptiveField) -> Chart:
         ends = [np.array([[end, end], whole]) for end in space.span(field)]
         outlines = ends if space.sides == [1] else [end[::-1] for end in ends]
     lines = [Line(x, y, "#111111", style="thin") for x, y in outlines]
+    picture = Picture(image[rows, columns], extent, colours, scale)
     return Chart(space.label(1), space.label(0), lines, picture, zero_lines="")
 
 

@@ -1,30 +1,38 @@
 """`plot mosaic` and `plot cells`, from a run or from a recording alone."""
 
-from pathlib import Path
-
+import numpy as np
 from matplotlib.figure import Figure
 
 from retina_cli.core.errors import RetinaError
-from retina_cli.ganglion.analysis.cell_types import cell_types
-from retina_cli.ganglion.analysis.measuring import model_fields, recording_fields
-from retina_cli.ganglion.data.recordings import Recording
-from retina_cli.ganglion.evaluation.figures.cells import cells
+from retina_cli.ganglion.analysis.saving import training_excerpt
+from retina_cli.ganglion.analysis.sources import FieldSource
+from retina_cli.ganglion.evaluation.figures.cells import cells, choose_cells
 from retina_cli.ganglion.evaluation.figures.mosaic import mosaic
-from retina_cli.ganglion.inference.trained import TrainedModel
-from retina_cli.ganglion.runs import CellRun
+from retina_cli.ganglion.filters.averages import spike_triggered_average
 
 
-def of_run(kind: str, run: CellRun, data: Path | None, device: str) -> Figure:
-    model = TrainedModel(run, device)
-    return of_recording(kind, model.recording(data), model)
+def draw_fields(kind: str, source: FieldSource) -> Figure:
+    recording, model = source.recording, source.model
+    name = recording.name + (f", according to {model.run.path.name}" if model else "")
+    full_field = recording.frames.shape[1:3] == (1, 1)
+    if kind == "mosaic":
+        if full_field:
+            raise RetinaError(
+                f"{recording.path} has a full-field movie, which places no cell, so it has no "
+                "mosaic. Try: retina plot cells"
+            )
+        return mosaic(source.fields, source.types, name)
+    shown = choose_cells(source.fields)
+    return cells(source.fields, shown, name, *([] if full_field else _movies(source, shown)))
 
 
-def of_recording(kind: str, recording: Recording, model: TrainedModel | None = None) -> Figure:
-    if kind == "mosaic" and recording.frames.shape[1:3] == (1, 1):
-        raise RetinaError(
-            f"{recording.path} has a full-field movie, which places no cell, so it has no mosaic. "
-            "Try: retina plot cells"
-        )
-    fields = model_fields(model, recording) if model else recording_fields(recording)
-    source = recording.name + (f", according to {model.run.path.name}" if model else "")
-    return mosaic(fields, cell_types(fields), source) if kind == "mosaic" else cells(fields, source)
+def _movies(source: FieldSource, shown: list[int]) -> list[np.ndarray]:
+    """The spike-triggered averages, and a model's most exciting inputs."""
+    excerpt, baseline = training_excerpt(source.fields, source.recording)
+    movies = [spike_triggered_average(excerpt.of_cells(shown), baseline[shown])]
+    if model := source.model:
+        from retina_cli.ganglion.analysis.of_models import most_exciting
+
+        pixels = most_exciting(model, source.recording, source.fields, shown)
+        movies.append(np.interp(pixels, model.levels, (-1, 1)))
+    return movies

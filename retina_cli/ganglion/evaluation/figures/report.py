@@ -7,8 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from retina_cli.core.reporting.pages import Pages
-from retina_cli.ganglion.analysis.cell_types import cell_types
-from retina_cli.ganglion.analysis.measuring import model_fields
+from retina_cli.ganglion.analysis.sources import FieldSource
 from retina_cli.ganglion.evaluation.columns import VALIDATION_R
 from retina_cli.ganglion.evaluation.figures.field_charts import Space
 from retina_cli.ganglion.evaluation.figures.mosaic import mosaic
@@ -34,8 +33,9 @@ def for_report(
 def _session(rivals: Sequence[ScoredFrames]) -> Iterator[tuple[str, Figure] | Pages]:
     best = rivals[0]
     yield f"Responses in {best.name}, from each model's best run on validation", traces_of(rivals)
-    fields = model_fields(best.model, best.recording)
-    if any(types := cell_types(fields)):
+    cells = FieldSource(best.recording, best.model)
+    fields, types = cells.fields, cells.types
+    if any(types):
         shown = "Mosaics" if Space.of(fields).sides else "Time courses"
         source = f"According to {best.model.run.path.name}"
         yield f"{shown} of the cell types in {best.name}", mosaic(fields, types, source)
