@@ -38,11 +38,12 @@ def grid(
     return figure, figure.subplots(rows, columns, squeeze=False, sharex=sharex)
 
 
-def rows_of_panels(count: int, panels: int) -> tuple[Figure, list[Any]]:
+def rows_of_panels(
+    count: int, panels: int, width: float, height: float
+) -> tuple[Figure, list[Any]]:
     """A figure, and `count` rows of axes, which stand in two columns if there are many."""
     blocks = 1 + (count > MOST_ROWS_IN_ONE_COLUMN and 2 * panels <= MOST_PANELS_ACROSS)
-    size = (2.9, 2.3) if panels * blocks <= 3 else (2.5, 2)
-    figure, axes = grid(max(1, -(-count // blocks)), panels * blocks, *size)
+    figure, axes = grid(max(1, -(-count // blocks)), panels * blocks, width, height)
     figure.set_layout_engine("constrained", w_pad=0.08, h_pad=0.07)
     rows = [row[at : at + panels] for at in range(0, panels * blocks, panels) for row in axes]
     for panel in chain.from_iterable(rows[count:]):

@@ -7,6 +7,7 @@ import pytest
 from made_up_types import Kind, made_up_fields
 from support import records, refusal, retina
 
+from retina_cli import Recording, synthesize
 from retina_cli.ganglion.analysis.cell_types import cell_types
 
 EIGHT = [
@@ -81,9 +82,11 @@ def test_copies_a_single_lag_and_unknown_nonlinearities():
     assert cell_types(replace(fields, cells=[cell] * 9, lags_ms=np.zeros(1))) == ["OFF 1"] * 9
 
 
-def test_the_command_adds_types_only_when_asked(recording):
-    types = [cell["type"] for cell in records("fields --types", recording)]
-    assert types[:3] == ["OFF 1", "ON 1", "OFF 1"] and "type" not in records("fields", recording)[0]
-    retina("fields --types -o fields.npz", recording)
-    assert np.load("fields.npz")["type"].tolist() == [name or "" for name in types]
-    assert "--force" in refusal("fields -o fields.npz", recording)
+def test_the_command_finds_the_types_of_a_synthetic_retina():
+    store = synthesize(cells=15, frames=6000, height=24, width=24, scene="noise")
+    types = [cell["type"] for cell in records("fields --types", store)]
+    assert_recovered(Recording(store).array("true_types").tolist(), types)
+    assert "type" not in records("fields", store)[0]
+    retina("fields --types -o fields.npz", store)
+    assert np.load("fields.npz")["type"].tolist() == types
+    assert "--force" in refusal("fields -o fields.npz", store)

@@ -42,7 +42,7 @@ def cells(
     """
     mapped = bool(Space.of(fields).sides)
     panels = 2 + mapped + (sta is not None) + (most_exciting is not None)
-    figure, rows = rows_of_panels(len(shown), panels)
+    figure, rows = rows_of_panels(len(shown), panels, 2.5, 2)
     for at, row in enumerate(rows):
         cell = fields.cells[shown[at]]
         title, colour = shortened(cell.name), "0.4"

@@ -31,7 +31,7 @@ def mosaic(fields: Fields, types: Sequence[str | None], source: str) -> Figure:
         if name and cell.field:
             members[name].append(cell.field)
     space = Space.of(fields)
-    figure, rows = rows_of_panels(len(members), 2 + bool(space.sides))
+    figure, rows = rows_of_panels(len(members), 2 + bool(space.sides), 2.4, 2.4)
     order = natsorted(members, key=lambda name: (list(POLARITIES).index(name.split()[0]), name))
     for row, name in zip(rows, order, strict=True):
         alike = with_like_signs(members[name])
