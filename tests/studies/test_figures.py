@@ -108,13 +108,13 @@ def test_mosaic_and_cells(plot, trained, recording, of_run):
     centres = sorted(path.vertices[:-1].mean(axis=0).tolist() for path in outlines)
     np.testing.assert_allclose(centres, sorted((cell["column"], cell["row"]) for cell in cells))
     axes, saved = plot("cells", source), np.load(retina("fields -o f.npz", source).strip())
-    second = axes[4 + of_run :]
-    assert second[0].get_title("left") == "1: ON"
-    np.testing.assert_allclose(second[1].lines[0].get_ydata(), saved["time_course"][1])
+    second, number = axes[4 + of_run :], int(cells[1]["cell"])
+    assert second[0].get_title("left") == f"{number}: {cells[1]['polarity']}"
+    np.testing.assert_allclose(second[1].lines[0].get_ydata(), saved["time_course"][number])
     for panel, name in zip(second[3:], ["sta", "most_exciting"][: 1 + of_run], strict=False):
         left, right, bottom, top = np.add(panel.images[0].get_extent(), 0.5).astype(int)
         lag = np.abs(saved["lags_ms"] - cells[1]["peak_ms"]).argmin()
-        expected = saved[name][1, lag, top:bottom, left:right]
+        expected = saved[name][number, lag, top:bottom, left:right]
         assert np.corrcoef(panel.images[0].get_array().ravel(), expected.ravel())[0, 1] > 0.999
 
 
