@@ -10,7 +10,7 @@ from retina_cli.ganglion.data.recordings import Recording
 from retina_cli.ganglion.data.splits import Ranges
 from retina_cli.ganglion.data.windows import spread_sample
 
-PIXELS_FOR_STATISTICS = 1 << 24
+PIXELS_FOR_STATISTICS, GLIMPSES = 1 << 24, 400
 RESPONSES_FOR_STATISTICS, RESPONSES_FOR_STEP = 1 << 26, 1 << 20
 # Spike counts are never this many times as variable as Poisson ones. Rates that were rounded are.
 HIGHEST_FANO_FACTOR = 10
@@ -39,7 +39,8 @@ def measure_statistics(recording: Recording, ranges: Ranges) -> Statistics:
     """`ranges` are in bins."""
     movie = recording.frames_by_bin
     count = max(16, PIXELS_FOR_STATISTICS // int(np.prod(movie.shape[1:])))
-    pixels = np.concatenate([movie[a:b] for a, b in spread_sample(ranges, count, 4)])
+    glimpses = spread_sample(ranges, count, max(4, count // GLIMPSES))
+    pixels = np.concatenate([movie[a:b] for a, b in glimpses])
     pieces = spread_sample(ranges, RESPONSES_FOR_STATISTICS // len(recording.cells), 4096)
     responses = np.concatenate([recording.responses[a:b] for a, b in pieces])
     lowest, highest = (np.nan_to_num(pick.reduce(responses)) for pick in (np.fmin, np.fmax))

@@ -80,7 +80,7 @@ class _Fitter:
 
     def _from_frames(self, excerpt: Excerpt, start: Filter | list[Place]) -> Filter:
         """From a filter that is nearly right, or from the best of some places."""
-        if not excerpt.varies():
+        if not (excerpt.varies() and self.correlations.in_colour.any()):
             return Filter.blank(self.shape, self.lags)
         responses = excerpt.responses - np.nanmean(excerpt.responses)
         excerpt = replace(excerpt, responses=responses / np.nanstd(responses))

@@ -132,7 +132,8 @@ class Locator:
             return change
 
         sums = triggered_sums(excerpt, map(contrast, excerpt.frames()))
-        scores = sums.max(axis=1) / np.sqrt(variance + 1e-30)
+        lasting = ndimage.uniform_filter1d(sums, 2 * span - 1, axis=1, mode="constant")
+        scores = lasting.max(axis=1) / np.sqrt(variance + 1e-30)
         return [Place(*place) for place in self._gaussians.places[scores.argmax(axis=1)]]
 
     def _sharpened(self, images: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from retina_cli.ganglion.filters.locating import Place
 NARROWEST_SURROUND, WIDEST_SURROUND, HIGHEST_SURROUND = 1.8, 6.0, 0.5
 # The surround is kept if it takes away this share of what a single Gaussian leaves unexplained.
 SURROUND_GAIN = 0.15
+FAINTEST_SURROUND = 0.002
 # No field is narrower than the pixel that it lies in.
 SMALLEST_SIZE = 12**-0.5
 MOST_PIXELS_A_SIZE = 2.5
@@ -42,9 +43,10 @@ def fit_outline(image: np.ndarray, near: Place, with_surround: bool = True) -> O
     surround = 0.0
     if with_surround:
         both, left = fit.solve(np.append(best, [-1.0, -1.0]))
-        if left < (1 - SURROUND_GAIN) * misfit:
-            best, (centre, outer) = both, fit.parts(both)
-            surround = float(outer.sum() / max(centre.sum(), 1e-30))
+        centre, outer = fit.parts(both)
+        # A surround that nowhere outweighs the centre may be just a centre of another shape.
+        if left < (1 - SURROUND_GAIN) * misfit and (outer - centre).max() > FAINTEST_SURROUND:
+            best, surround = both, float(outer.sum() / max(centre.sum(), 1e-30))
     root = _root(best) / near.size
     variances, axes = np.linalg.eigh(np.linalg.inv(root.T @ root))
     variances = variances.clip(SMALLEST_SIZE**2, max(image.shape) ** 2)

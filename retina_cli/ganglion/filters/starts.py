@@ -8,7 +8,7 @@ from retina_cli.ganglion.filters.links import Link, standardised
 from retina_cli.ganglion.filters.locating import Match, Place, bumps, whitening
 
 # The average at the first place is the usual start. Another must gain this much log-likelihood.
-LEAD = 15
+LEAD = 4
 
 
 def best_start(excerpt: Excerpt, places: list[Place]) -> Match:
