@@ -2,6 +2,8 @@
 
 import numpy as np
 
+ROUNDING = 4 * np.finfo(np.float32).eps
+
 
 def known_mean(
     values: np.ndarray, axis: int | tuple[int, ...], keepdims: bool = False
@@ -24,5 +26,9 @@ def correlations(predicted: np.ndarray, recorded: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore"):  # A diverged model predicts infinity.
         a, b = (np.where(unknown, 0, part - known_mean(part, -2, keepdims=True)) for part in parts)
     r = ratio((a * b).sum(axis=-2), np.sqrt(np.square(a).sum(axis=-2) * np.square(b).sum(axis=-2)))
-    ours, theirs = (np.fmax.reduce(part, -2) > np.fmin.reduce(part, -2) for part in parts)
+    (highest, most), (lowest, least) = (
+        [pick.reduce(part, -2) for part in parts] for pick in (np.fmax, np.fmin)
+    )
+    # Vector arithmetic rounds a constant prediction differently from one bin to the next.
+    ours, theirs = highest > lowest + ROUNDING * np.abs(lowest), most > least
     return np.where(theirs, np.where(ours, r, 0.0), np.nan)

@@ -29,8 +29,8 @@ SAY_EVIDENCE, KEPT_ENERGY = 20, 0.998
 TYPICAL_ENERGY = 0.98
 # A trace's decay is followed until this share of it is left.
 DECAY_LEFT = 0.04
-# A decay is in doubt if what the fit leaves unexplained lingers less by this much.
-DOUBTFUL_DECAY = 0.15
+# A decay this many times faster is tried for as long as that helps. A very short one is none.
+FASTER_DECAY, SHORTEST_DECAY = 1.7, 0.2
 BINS_TO_CHECK = 20_000
 
 
@@ -136,10 +136,7 @@ def fit_cells(
         if look == room - room_for_decay or not _outlasts(fit, look, recording, first_lag):
             break
         look *= 2
-    if doubtful := _doubtful_decays(fit, excerpt):
-        own = excerpt.of_cells(doubtful)
-        filters = [each.cut(lags, reach) for each in fit_filters(own, rank)]
-        _keep_better(fit, doubtful, with_links(own, filters, np.zeros(len(doubtful))), own)
+    _try_faster_decays(fit, excerpt, rank, reach)
     return fit
 
 
@@ -175,7 +172,9 @@ def _outputs(excerpt: Excerpt, filters: list[Filter]) -> np.ndarray:
 
 def _lags_needed(filters: list[Filter]) -> int:
     durations = (each.duration(KEPT_ENERGY) for each in filters if each.evidence > SAY_EVIDENCE)
-    return max(durations, default=filters[0].courses.shape[1])
+    look = filters[0].courses.shape[1]
+    # One more shows that the time course has ended.
+    return min(look, 1 + max(durations, default=look))
 
 
 def _outlasts(fit: LinearFit, look: int, recording: Recording, first_lag: int) -> bool:
@@ -190,20 +189,24 @@ def _outlasts(fit: LinearFit, look: int, recording: Recording, first_lag: int) -
     return sum(shift_test(*pair, look) <= LEVEL for pair in pairs) > UNFINISHED_CELLS * len(clear)
 
 
-def _doubtful_decays(fit: LinearFit, excerpt: Excerpt) -> list[int]:
-    """A trace whose noise does not linger may be slow only because the cell's filter is."""
-    if not fit.decay_bins:
-        return []
-    lingering = persistence(excerpt.responses - fit.predictions(excerpt))
-    return [at for at, cell in enumerate(fit.cells) if lingering[at] < cell.decay - DOUBTFUL_DECAY]
+def _try_faster_decays(fit: LinearFit, excerpt: Excerpt, rank: int, reach: float | None) -> None:
+    """A trace also lingers because the cell's filter is slow, so its decay may be faster."""
+    trying = [at for at, cell in enumerate(fit.cells) if cell.decay]
+    while trying:
+        own, cells = excerpt.of_cells(trying), [fit.cells[at] for at in trying]
+        lingering, misfit = _errors(replace(fit, cells=cells), own)
+        faster = np.minimum(lingering, [cell.decay**FASTER_DECAY for cell in cells])
+        faster[faster < SHORTEST_DECAY] = 0
+        filters = [f.cut(fit.lags, reach) for f in fit_filters(own.without_decay(faster), rank)]
+        rivals = with_links(own, filters, faster)
+        better = np.flatnonzero(_errors(rivals, own)[1] < misfit)
+        for index in better:
+            fit.cells[trying[index]] = rivals.cells[index]
+        trying = [trying[index] for index in better if faster[index]]
 
 
-def _keep_better(fit: LinearFit, cells: list[int], rivals: LinearFit, excerpt: Excerpt) -> None:
-    """By the likelihood of Gaussian noise that lingers as much as each fit's errors do."""
-    misfits = []
-    for each in (replace(fit, cells=[fit.cells[at] for at in cells]), rivals):
-        errors = excerpt.responses - each.predictions(excerpt)
-        misfits.append(known_mean(np.square(errors), 1) * (1 - persistence(errors) ** 2))
-    for at, rival, ours, theirs in zip(cells, rivals.cells, *misfits, strict=True):
-        if theirs < ours:
-            fit.cells[at] = rival
+def _errors(fit: LinearFit, excerpt: Excerpt) -> tuple[np.ndarray, np.ndarray]:
+    """For each cell, how much of an error is left a bin later, and the variance of what is new."""
+    errors = excerpt.responses - fit.predictions(excerpt)
+    lingering = persistence(errors)
+    return lingering, known_mean(np.square(errors), 1) * (1 - lingering**2)

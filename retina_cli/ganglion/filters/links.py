@@ -22,7 +22,7 @@ HEADROOM = 1.4
 # The drive was fitted to the same responses, which flatters every bend. This makes up for it.
 EXTRA_STIFFNESS = 4
 # A cell is ON-OFF if its weaker answer is this share of the other, and this many standard errors.
-WEAKER_SHARE, WEAKER_ERRORS = 0.25, 4
+WEAKER_SHARE, WEAKER_ERRORS = 0.1, 4
 # Each answer is the mean response to the most extreme of this many equal parts of the drives.
 QUANTILES = 20
 

@@ -10,7 +10,7 @@ from retina_cli.ganglion.filters.locating import Place
 # A surround is this many times as wide as its centre, and at most this share of its height.
 NARROWEST_SURROUND, WIDEST_SURROUND, HIGHEST_SURROUND = 1.8, 6.0, 0.5
 # The surround is kept if it takes away this share of what a single Gaussian leaves unexplained.
-SURROUND_GAIN = 0.15
+SURROUND_GAIN = 0.04
 FAINTEST_SURROUND = 0.002
 # No field is narrower than the pixel that it lies in.
 SMALLEST_SIZE = 12**-0.5

@@ -19,9 +19,9 @@ from retina_cli.ganglion.filters.locating import Place
 # Groups of Hermite functions: their width in field sizes, the ratio of the variances of one order
 # and the next, and the highest order.
 SPATIAL_GROUPS = (
-    (1.0, 0.0, 0),  # A Gaussian centre,
-    (2.5, 0.0, 0),  # and surround.
-    (1.0, 0.35, 3),  # The centre's shift and shape,
+    (1.0, 0.15, 2),  # A Gaussian centre that is free to shift and grow a little,
+    (2.7, 0.1, 2),  # and such a surround.
+    (1.0, 0.35, 3),  # The centre's shape,
     (2.5, 0.4, 3),  # and the surround's.
     (0.75, 0.65, 8),  # The centre's lobes,
     (1.5, 0.65, 7),  # and the surround's.
