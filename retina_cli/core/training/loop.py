@@ -17,6 +17,7 @@ from retina_cli.core.reporting.progress import log, progress
 from retina_cli.core.settings import NotNegative, Positive, Settings
 from retina_cli.core.training.checkpoints import State, load_checkpoint, save_checkpoint, weights_of
 from retina_cli.core.training.devices import reuse_freed_memory
+from retina_cli.core.training.soap import Soap
 
 SECONDS_BETWEEN_CHECKPOINTS = 15.0
 # The share of training over which the learning rate rises from zero.
@@ -76,6 +77,7 @@ class Job(Generic[Batch]):
     chosen_by: Score = LOWEST_LOSS
     """The validation score that decides which epoch's weights are kept."""
     parameter_groups: list[dict[str, Any]] | None = None
+    """For `Soap`, which is AdamW unless a group names `dims`."""
 
 
 def fit(
@@ -94,7 +96,7 @@ class _Loop:
     def __init__(self, job: Job, schedule: Schedule, checkpoint: Path, quiet: bool) -> None:
         self.job, self.schedule, self.checkpoint, self.quiet = job, schedule, checkpoint, quiet
         self.parameters = [weight for weight in job.model.parameters() if weight.requires_grad]
-        self.optimizer = torch.optim.AdamW(
+        self.optimizer = Soap(
             job.parameter_groups or self.parameters,
             lr=schedule.lr,
             weight_decay=schedule.weight_decay,
