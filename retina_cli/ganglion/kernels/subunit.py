@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from retina_cli.core.simd import (
+    LANES,
     LONG,
     NARROW,
     compiled,
@@ -29,7 +30,9 @@ from retina_cli.core.simd import (
 )
 
 Array = np.ndarray
-FRAMES_PER_VECTOR = LONG // NARROW
+# Each loop here keeps one running sum, so it can be longer than usual where registers are few.
+SPAN = max(LONG, LANES)
+FRAMES_PER_VECTOR = SPAN // NARROW
 
 
 class Grid(Protocol):
@@ -146,7 +149,7 @@ def _time_last(frames: Array, shift: Any, factor: Any, pixels: Array) -> None:
 @kernel
 def _slide(signal: Array, taps: Array, at: int, total: Any) -> Any:
     for lag in range(len(taps)):
-        total = total + load(signal, (at + lag, 0), LONG) * repeated(taps, (lag, 0), LONG)
+        total = total + load(signal, (at + lag, 0), SPAN) * repeated(taps, (lag, 0), SPAN)
     return total
 
 
@@ -161,7 +164,7 @@ def _activate(
     for part in range(len(spatial)):
         product(patch.T, spatial[part], filtered[part], False)
     for at in range(0, len(activity), FRAMES_PER_VECTOR):
-        total = repeated(threshold, (0, 0), LONG)
+        total = repeated(threshold, (0, 0), SPAN)
         for part in range(len(spatial)):
             total = _slide(filtered[part], temporal[part], at, total)
         store(activity, (at, 0), if_greater(0.0, total, 0.0, total))
@@ -170,9 +173,9 @@ def _activate(
 @kernel
 def _send(activity: Array, maps: Array, pooled: Array) -> None:
     for index in range(len(maps)):
-        weight = repeated(maps, (index, 0), LONG)
+        weight = repeated(maps, (index, 0), SPAN)
         for at in range(0, len(activity), FRAMES_PER_VECTOR):
-            total = load(pooled, (index, at, 0), LONG) + weight * load(activity, (at, 0), LONG)
+            total = load(pooled, (index, at, 0), SPAN) + weight * load(activity, (at, 0), SPAN)
             store(pooled, (index, at, 0), total)
 
 
@@ -201,20 +204,20 @@ def _filter_back(
 ) -> None:
     """`rooms[0]` holds the activity's gradient after `taps - 1` rows of zeros."""
     of_spatial, of_temporal, of_threshold = gradients
-    taps, zero = temporal.shape[1], filled(0.0, LONG)
+    taps, zero = temporal.shape[1], filled(0.0, SPAN)
     of_drive, of_filtered = rooms[0, taps - 1 :], rooms[1, : filtered.shape[1]]
-    total = load(of_threshold, (0, 0), LONG)
+    total = load(of_threshold, (0, 0), SPAN)
     for at in range(0, len(activity), FRAMES_PER_VECTOR):
-        passed = if_greater(load(activity, (at, 0), LONG), 0.0, load(of_drive, (at, 0), LONG), 0.0)
+        passed = if_greater(load(activity, (at, 0), SPAN), 0.0, load(of_drive, (at, 0), SPAN), 0.0)
         store(of_drive, (at, 0), passed)
         total = total + passed
     store(of_threshold, (0, 0), total)
     for part in range(len(temporal)):
         for lag in range(taps):
-            total = load(of_temporal, (part, lag, 0, 0), LONG)
+            total = load(of_temporal, (part, lag, 0, 0), SPAN)
             for at in range(0, len(activity), FRAMES_PER_VECTOR):
-                total = total + load(of_drive, (at, 0), LONG) * load(
-                    filtered, (part, at + lag, 0), LONG
+                total = total + load(of_drive, (at, 0), SPAN) * load(
+                    filtered, (part, at + lag, 0), SPAN
                 )
             store(of_temporal, (part, lag, 0, 0), total)
         for at in range(0, len(of_filtered), FRAMES_PER_VECTOR):
