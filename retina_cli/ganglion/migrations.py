@@ -64,6 +64,7 @@ def _subunit_of_format_1(history: int, frame_rate: float, typical_size: float) -
         "largest_size": 2 * typical_size,
         "stride": stride,
         "kernel": 3 * stride + 2,
+        "local_gains": False,
         "timing": {
             "frame_rate": frame_rate,
             "first_lag": 1,

@@ -66,9 +66,10 @@ def test_repeating_a_stored_command_finds_it_finished(stored):
         if command.startswith("synth"):  # It makes other cells now than it did then.
             assert "population was linear" in refusal(command)
             continue
-        if re.search("--model (ln|subunit)", command):
+        if model := re.search("--model (ln|subunit)", command):
             assert "first_lag was 1" in refusal(command)
-            command += " --set first_lag=1" + " --set reach=3.2" * ("--model ln" in command)
+            old = {"ln": "--set reach=3.2", "subunit": "--set rank=2 --lr 0.016"}
+            command += f" --set first_lag=1 {old[model[1]]}"
         retina(command)
     assert len(commands) == 17
     assert before == {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}

@@ -40,7 +40,7 @@ class Grid(nn.Module):
         self.patches: Tensor = nn.Buffer(values.flatten(1), persistent=False)
         """(subunits, kernel * kernel * colours): what each sees of a flattened frame. Past an edge,
         the edge repeats."""
-        self.subunit = nn.Buffer(subunit, persistent=False)
+        self.subunit: Tensor = nn.Buffer(subunit, persistent=False)
         self.cell: Tensor = nn.Buffer(cell, persistent=False)
         self.pixel = nn.Buffer(flat(places[read])[subunit], persistent=False)
         self.first_link: Tensor = nn.Buffer(

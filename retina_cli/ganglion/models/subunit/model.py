@@ -10,6 +10,7 @@ from retina_cli.ganglion.kernels.subunit import frame_pooler, pool_clips
 from retina_cli.ganglion.models.base import CellModel
 from retina_cli.ganglion.models.readout import Session
 from retina_cli.ganglion.models.subunit.blend import subunit_shares
+from retina_cli.ganglion.models.subunit.groups import refined_groups
 from retina_cli.ganglion.models.subunit.network import SubunitCore, SubunitReadout
 from retina_cli.ganglion.models.subunit.options import SubunitArchitecture, SubunitOptions
 from retina_cli.ganglion.models.subunit.start import RoughFields, start_core, start_readout
@@ -17,9 +18,9 @@ from retina_cli.ganglion.models.subunit.start import RoughFields, start_core, st
 if TYPE_CHECKING:
     from retina_cli.ganglion.filters.cells import LinearFit
 
-# In the prior, the squares of the filters and of each cell's mixing count this much, beside the
-# magnitudes of the pooling maps.
-FILTER_PENALTY, MIXING_PENALTY = 5, 0.3
+# In the prior, the squares of the filters, of each cell's mixing and of the local gains count this
+# much, beside the magnitudes of the pooling maps.
+FILTER_PENALTY, MIXING_PENALTY, GAIN_PENALTY = 5, 0.3, 0.3
 # The standard deviation of a typical cell's drive when training starts, at most.
 FIRST_SPREAD = 0.5
 # A window's work, in cells: the core costs as much as 8, and every 600 pixels as much as one.
@@ -48,7 +49,7 @@ class Subunit(CellModel[SubunitReadout]):
         "hidden",
     )
     is_local = takes_colour = takes_any_rate = True
-    quick_work = 1.3e8
+    quick_work = 1.7e8
     windows_per_clip = 120
     options: SubunitOptions
     architecture: SubunitArchitecture
@@ -100,6 +101,7 @@ class Subunit(CellModel[SubunitReadout]):
                 pool_clips(clips.flatten(2), shift, scale, grid, readout.kernel_weights(core))
             )
         activity = (readout.filtered(core, clips) + core.threshold[..., None]).relu()
+        activity = activity * (1 + readout.gains.T[:, None])
         return mix(torch.einsum("nkts,scm->cntmk", activity, grid.spread(readout.maps)))
 
     def penalty(self, session: int = 0) -> Tensor:
@@ -107,16 +109,12 @@ class Subunit(CellModel[SubunitReadout]):
         filters = self.core.spatial.square().sum() + self.core.temporal.square().sum()
         total = readout.maps.abs().sum() + FILTER_PENALTY * filters / len(self.readouts)
         total = total + MIXING_PENALTY * readout.mixing.square().sum()
+        total = total + GAIN_PENALTY * readout.gains.square().sum()
         return self.options.prior * total / readout.spike_count
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        """Filters and maps hold many small weights, so they take smaller steps."""
-        maps = (self.readout(session).maps for session in range(len(self.readouts)))
-        fine = [self.core.spatial, self.core.temporal, *maps]
-        groups = super().parameter_groups()
-        for group in groups:
-            group["params"] = [weight for weight in group["params"] if weight not in set(fine)]
-        return [*groups, {"params": fine, "lr": self.options.lr / 2}]
+        readouts = list(map(self.readout, range(len(self.readouts))))
+        return refined_groups(super().parameter_groups(), self.core, readouts, self.options.lr)
 
     @torch.no_grad()
     def start_core(self, fits: Sequence["LinearFit"], clips: Sequence[Tensor]) -> None:

@@ -54,6 +54,12 @@ class SubunitReadout(Readout):
         """From the core's taps to this session's."""
         cells, pooled = session.cells, options.channels * options.maps
         self.maps = nn.Parameter(torch.zeros(len(self.grid.cell), options.maps))
+        gains = torch.zeros(len(self.grid.read), options.channels)
+        self.gains: Tensor = (
+            nn.Parameter(gains) if architecture.local_gains else nn.Buffer(gains, persistent=False)
+        )
+        """Of each channel at each point, less one. Neighbouring cells share bipolar cells, so
+        together they show where those lie."""
         self.mixing = nn.Parameter(OWN_MIXING_NOISE * torch.randn(cells, options.features, pooled))
         self.feature_scale = nn.Buffer(torch.ones(()))
         terms = 2 * len(self.timing.dilations) + 1
@@ -75,14 +81,18 @@ class SubunitReadout(Readout):
         by_clip = spatial.unflatten(0, clips.shape[:2]).transpose(1, 2)
         return functional.conv2d(by_clip, self.temporal(core)[..., None], groups=len(core.spatial))
 
+    def pooling(self) -> Tensor:
+        """(links, maps, channels): the weight that a cell gives to a subunit."""
+        return self.maps[..., None] * (1 + self.gains).index_select(0, self.grid.subunit)[:, None]
+
     def kernel_weights(self, core: SubunitCore) -> Weights:
-        maps = self.maps.expand(len(core.spatial), -1, -1)
+        maps = self.pooling().movedim(2, 0)
         return Weights(core.spatial.flatten(2), self.temporal(core), core.threshold, maps)
 
     def mixer(self, core: SubunitCore) -> Callable[[Tensor], Tensor]:
         """A function from (cells, ..., maps, channels) to (cells, ..., features)."""
         mixing = ((self.mixing + core.mixing) * self.feature_scale).mT
-        totals = self.grid.totals(self.maps).repeat_interleave(len(core.spatial), 1)
+        totals = self.grid.totals(self.pooling()).flatten(1)
         shift = -(self.architecture.resting_activity * totals)[:, None] @ mixing
 
         def mix(pooled: Tensor) -> Tensor:

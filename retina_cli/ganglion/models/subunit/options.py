@@ -20,7 +20,9 @@ FILTER_SHARE = 0.75
 # Gain control looks this far back beyond the filter, and at least this many bins.
 MEMORY_SECONDS, SHORTEST_MEMORY = 0.8, 3
 # A typical receptive field's standard deviation, in steps of the grid.
-FIELD_IN_STEPS = 1.4
+FIELD_IN_STEPS = 1.8
+# A filter of fewer pixels along its side has no room for a surround.
+SMALLEST_KERNEL = 5
 # A cell reads as far as one of up to this many times the typical size would.
 LARGEST_FIELD = 2
 # Each of gain control's three convolutions looks at no more than this many frames.
@@ -35,6 +37,8 @@ class SubunitArchitecture(CellArchitecture):
     """Pixels between neighbouring subunits."""
     kernel: int = Field(ge=1)
     """Pixels along the side of a subunit's filter."""
+    local_gains: bool = True
+    """Whether each subunit has a gain of its own."""
     timing: Timing
     """At the core's own frame rate."""
     resting_activity: float = 0.35
@@ -59,14 +63,14 @@ class SubunitArchitecture(CellArchitecture):
 
 
 class SubunitOptions(LocalOptions):
-    epochs: Epochs = 6
+    epochs: Epochs = 8
     batch_size: BatchSize = 480
     run: RunLength = 120
-    lr: Positive = 0.016
+    lr: Positive = 0.024
     max_gradient_norm: Positive | None = 2.0
     channels: int = Field(16, ge=16, le=256, multiple_of=16)
     """Kinds of subunit."""
-    rank: int = Field(2, ge=1, le=8)
+    rank: int = Field(1, ge=1, le=8)
     """How many products of a map and a time course make up each channel's filter."""
     maps: int = Field(3, ge=1, le=16)
     """Pooling maps for each cell."""
@@ -91,7 +95,7 @@ class SubunitOptions(LocalOptions):
             typical_size=typical,
             largest_size=LARGEST_FIELD * typical,
             stride=stride,
-            kernel=3 * stride + 2,  # It reaches just past the neighbours on each side.
+            kernel=max(3 * stride, SMALLEST_KERNEL),  # It covers the neighbours on each side.
             timing=self._timing(sessions),
         ).with_core_histories()
 
