@@ -9,6 +9,8 @@ from retina_cli.ganglion.models.subunit.network import SubunitCore, SubunitReado
 
 # Adam's averages are shorter than usual, so that they follow the axes as those turn.
 BETAS = (0.9, 0.99)
+# Gain control's convolutions learn at this share of the rate, since each unit sums many inputs.
+GAIN_CONTROL_RATE = 0.2
 
 
 def refined_groups(
@@ -25,7 +27,8 @@ def refined_groups(
         core.temporal: fine | {"dims": (0, 2)},
         core.mixing: {"dims": (0, 1)},
     }
-    changes |= {weight: {"dims": (0, 1, 3)} for weight in core.gain_control.layers.parameters()}
+    for weight in core.gain_control.layers.parameters():
+        changes[weight] = {"lr": GAIN_CONTROL_RATE * lr, "dims": (0, 1, 3)}
     for readout in readouts:
         changes |= {
             readout.maps: fine | {"dims": (1,)},
