@@ -67,7 +67,9 @@ def write_report(runs: Sequence[Run], options: ScoringOptions, output: Output) -
 def _section(task: Task, runs: list[Run], options: ScoringOptions) -> Section:
     tables = build_tables(list(task.evaluate(runs, with_baseline(options))), COLUMNS)
     parts: list[Picture | Pages] = []
-    for part in chain([("Training curves", curves(runs))], task.report(runs, options)):
+    stepped = [run for run in runs if run.facts.steps]
+    training = [("Training curves", curves(stepped))] if stepped else []
+    for part in chain(training, task.report(runs, options)):
         if isinstance(part, Pages):
             parts.append(part)
         else:

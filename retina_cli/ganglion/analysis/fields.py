@@ -10,8 +10,6 @@ from retina_cli.core.reporting.records import Record
 Polarity = Literal["ON", "OFF", "ON-OFF"]
 # The nonlinearity is read at these drives, in standard deviations of the filtered movie.
 DRIVES = np.linspace(-2.5, 2.5, 11)
-# A colour is opposed if its weight has the other sign, and is at least this share of the strongest.
-OPPONENT_SHARE = 0.2
 
 
 @dataclass
@@ -35,6 +33,8 @@ class ReceptiveField:
     """When the first large lobe of the time course peaks."""
     nonlinearity: np.ndarray
     """The mean response at each of `DRIVES`, in the recording's units."""
+    opponent: bool = False
+    """Whether one colour opposes another, in the centre or from the surround."""
 
     @property
     def sigma_pixels(self) -> float | None:
@@ -63,6 +63,7 @@ class Fields:
     lags_ms: np.ndarray
     """From each frame of a time course to the response."""
     frame_shape: tuple[int, int]
+    """That of the maps. A side along which the movie never varies counts as one pixel."""
     channels: int
     pixel_um: float | None
     response_label: str
@@ -74,8 +75,8 @@ class Fields:
         record: Record = {
             "cell": cell.name,
             "polarity": field and field.polarity,
-            "row": field and float(field.centre[0]),
-            "column": field and float(field.centre[1]),
+            "row": float(field.centre[0]) if field and self.frame_shape[0] > 1 else None,
+            "column": float(field.centre[1]) if field and self.frame_shape[1] > 1 else None,
             "sigma_pixels": sigma,
         }
         if self.pixel_um:
@@ -84,5 +85,5 @@ class Fields:
         if self.channels > 1:
             for channel in range(self.channels):
                 record[f"weight_{channel}"] = field and float(field.colours[channel])
-            record["opponent"] = field and bool(field.colours.min() <= -OPPONENT_SHARE)
+            record["opponent"] = field and field.opponent
         return record | {"r": cell.r, "p": cell.p}

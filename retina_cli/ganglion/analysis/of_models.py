@@ -8,14 +8,14 @@ from torch import Tensor
 
 from retina_cli.core.reading.arrays import spans
 from retina_cli.ganglion.analysis.fields import Fields
-from retina_cli.ganglion.analysis.measuring import SAMPLED_BINS, fields_of
+from retina_cli.ganglion.analysis.measuring import RANK, SAMPLED_BINS, fields_of
 from retina_cli.ganglion.data.recordings import Recording
 from retina_cli.ganglion.data.statistics import measure_statistics
 from retina_cli.ganglion.filters.cells import with_links
 from retina_cli.ganglion.filters.excerpts import Excerpt
 from retina_cli.ganglion.filters.filter import Filter
 from retina_cli.ganglion.filters.fitting import fit_filters
-from retina_cli.ganglion.filters.locating import Place
+from retina_cli.ganglion.filters.places import Place
 from retina_cli.ganglion.inference.trained import TrainedModel
 from retina_cli.ganglion.models.ln import LNReadout
 
@@ -48,7 +48,7 @@ def model_fields(model: TrainedModel, recording: Recording) -> Fields:
     if isinstance(readout, LNReadout):
         filters = _own_filters(readout)
     else:
-        filters = fit_filters(excerpt(BINS_SHOWN, respond).without_decay(decays), rank=1)
+        filters = fit_filters(excerpt(BINS_SHOWN, respond).without_decay(decays), RANK)
     return fields_of(with_links(excerpt(SAMPLED_BINS), filters, decays), recording, lag, predict)
 
 
@@ -76,7 +76,8 @@ def most_exciting(
     linear = np.zeros((len(cells), model.history, *model.frame_shape), np.float32)
     for movie, cell in zip(linear, cells, strict=True):
         if field := fields.cells[cell].field:
-            image = np.multiply.outer(field.map, field.colours).reshape(model.frame_shape)
+            whole = np.broadcast_to(field.map, model.frame_shape[:2])
+            image = np.multiply.outer(whole, field.colours).reshape(model.frame_shape)
             movie[: len(field.time_course)] = np.multiply.outer(field.time_course, image)
     change = _with_length(torch.from_numpy(linear).flip(1).to(model.device), budget)
     has_field = change.flatten(1).any(dim=1)

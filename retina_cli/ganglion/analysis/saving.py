@@ -30,6 +30,7 @@ def field_arrays(fields: Fields, recording: Recording) -> dict[str, np.ndarray]:
         return np.array(rows, np.float32)
 
     maps = stacked(lambda field: field.map, *fields.frame_shape)
+    maps = np.broadcast_to(maps, (len(maps), *recording.frames.shape[1:3]))
     colours = stacked(lambda field: field.colours, fields.channels)
     excerpt, baseline = training_excerpt(fields, recording)
     coloured = maps[..., None] * colours[:, None, None]

@@ -47,10 +47,13 @@ def bits_per_spike(predicted: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def variance_explained(predicted: np.ndarray, recorded: np.ndarray) -> np.ndarray:
-    """The share of the squared error of the constant mean that the prediction takes away."""
-    variance = known_mean(np.square(recorded - known_mean(recorded, axis=0)), axis=0)
+    """A constant error does not count: a trace's baseline drifts, and no movie predicts that."""
+    left, variance = (
+        known_mean(np.square(each - known_mean(each, axis=0)), axis=0)
+        for each in (recorded - predicted, recorded)
+    )
     varies = np.fmax.reduce(recorded) > np.fmin.reduce(recorded)
-    return 1 - ratio(known_mean(np.square(predicted - recorded), axis=0), variance * varies)
+    return 1 - ratio(left, variance * varies)
 
 
 def cell_scores(

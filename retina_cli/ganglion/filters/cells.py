@@ -13,14 +13,15 @@ from retina_cli.ganglion.data.splits import Ranges
 from retina_cli.ganglion.filters.excerpts import Excerpt, persistence
 from retina_cli.ganglion.filters.filter import Filter
 from retina_cli.ganglion.filters.fitting import VALUES_AT_ONCE, fit_filters
-from retina_cli.ganglion.filters.links import Link, answers_both_signs, standardised
+from retina_cli.ganglion.filters.links import Link, standardised
 from retina_cli.ganglion.filters.regression import convolved
 from retina_cli.ganglion.filters.significance import LEVEL, shift_test
 
 # The first look back in time, and the limits on it in bins.
 SPIKE_SECONDS, TRACE_SECONDS, FEWEST_LAGS, MOST_LAGS = 1.0, 2.0, 8, 1000
-# A history takes no more than this share of a typical trial.
-TRIAL_SHARE = 0.4
+# A history takes no more than this share of a typical trial. To last this long, which a cell's
+# answer needs, it may take the larger share.
+TRIAL_SHARE, SHORT_TRIAL_SHARE, NEEDED_SECONDS = 0.4, 0.7, 0.5
 # The look doubles if, for this share of cells, its last fifth holds this share of the energy.
 UNFINISHED_CELLS, UNFINISHED_ENERGY = 0.2, 0.05
 # A filter with this much evidence has a say in the history, which keeps this share of its energy.
@@ -44,7 +45,6 @@ class LinearCell:
     link: Link
     decay: float
     """The share of a trace's value that is left a bin later."""
-    answers_both_signs: bool
 
 
 @dataclass
@@ -95,7 +95,9 @@ def room_for_history(recording: Recording, training: Ranges) -> int:
     lengths = np.sort(np.diff(training).ravel())
     typical = lengths[np.searchsorted(lengths.cumsum(), lengths.sum() / 2)]
     others = [np.diff(ranges).max() for ranges in recording.bin_splits.values() if ranges]
-    return int(np.clip(TRIAL_SHARE * min(typical, *others), 1, MOST_LAGS))
+    shortest, needed = min(typical, *others), NEEDED_SECONDS * recording.bin_rate
+    room = np.clip(needed, TRIAL_SHARE * shortest, SHORT_TRIAL_SHARE * shortest)
+    return int(np.clip(room, 1, MOST_LAGS))
 
 
 def fit_cells(
@@ -152,9 +154,7 @@ def with_links(excerpt: Excerpt, filters: list[Filter], decays: np.ndarray) -> L
         if drive @ (seen - seen.mean()) < 0:
             drive, spread = -drive, -spread
         scaled, link = replace(each, courses=each.courses / spread), Link.fit(drive, seen)
-        cells.append(
-            LinearCell(scaled, mean / spread, link, decay, answers_both_signs(drive, seen))
-        )
+        cells.append(LinearCell(scaled, mean / spread, link, decay))
     return LinearFit(cells, excerpt.grey)
 
 

@@ -12,6 +12,7 @@ from retina_cli.ganglion.data.recordings import Recording
 from retina_cli.ganglion.data.rows import Rows
 from retina_cli.ganglion.data.splits import Ranges
 from retina_cli.ganglion.data.windows import evenly_chosen
+from retina_cli.ganglion.filters.patterns import Checks
 
 BINS_A_PIECE, PIXELS_A_PIECE = 1500, 1 << 24
 # A gigabyte. A recording that has more responses is sampled.
@@ -35,6 +36,9 @@ class Excerpt:
     bin_rate: float
     grey: float
     """Midway between black and white. Filters see pixels as their difference from it."""
+    checks: Checks
+    is_by_check: bool = False
+    """Whether `frames` gives just one pixel of each check."""
 
     @classmethod
     def of(
@@ -63,7 +67,11 @@ class Excerpt:
             stop += first_lag
             rows = respond(start, stop) if respond else recording.responses[start:stop]
             responses[:, span][:, lags - 1 :] = rows[lags - 1 + first_lag :].T
-        return cls(movie, pieces, responses, lags, recording.bin_rate, sum(recording.levels) / 2)
+        grey, checks = (
+            sum(recording.levels) / 2,
+            Checks.of(recording.frames, recording.store.content),
+        )
+        return cls(movie, pieces, responses, lags, recording.bin_rate, grey, checks)
 
     @property
     def bins(self) -> int:
@@ -77,13 +85,17 @@ class Excerpt:
     @property
     def frame_shape(self) -> tuple[int, int, int]:
         """Rows, columns and colour channels."""
-        _, height, width, *channels = self.movie.shape
-        return height, width, channels[0] if channels else 1
+        height, width = self.checks.shape if self.is_by_check else self.checks.frame
+        return height, width, int(np.prod(self.movie.shape[3:]))
 
     def frames(self) -> Iterator[np.ndarray]:
         """Each piece, as (bins, rows, columns, channels)."""
         for start, stop in self.pieces:
-            yield self.movie[start:stop].reshape(-1, *self.frame_shape)
+            frames = self.movie[start:stop].reshape(stop - start, *self.checks.frame, -1)
+            yield self.checks.pick(frames) if self.is_by_check else frames
+
+    def by_check(self) -> Self:
+        return replace(self, is_by_check=True)
 
     def sample(self, bins: int) -> Self:
         """About this many bins, from all over."""

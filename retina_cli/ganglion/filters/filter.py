@@ -5,7 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from retina_cli.ganglion.filters.locating import SMALLEST_SIZE, Place
+from retina_cli.ganglion.filters.locating import SMALLEST_SIZE
+from retina_cli.ganglion.filters.patterns import Checks
+from retina_cli.ganglion.filters.places import Place
 
 # A filter reaches as far as it takes to hold this share of its weights' magnitudes.
 KEPT_WEIGHT = 0.995
@@ -33,6 +35,15 @@ class Filter:
     @property
     def centre(self) -> tuple[int, int]:
         return round(self.place.row), round(self.place.column)
+
+    def by_check(self, checks: Checks) -> Self:
+        """With a weight for each check, and without the parts that are zero."""
+        used = self.maps.any(axis=(1, 2, 3)) | (np.arange(len(self.maps)) == 0)
+        maps, place = checks.summed(self.maps[used]), checks.in_checks(self.place)
+        return replace(self, maps=maps, courses=self.courses[used], place=place)
+
+    def by_pixel(self, checks: Checks) -> Self:
+        return replace(self, maps=checks.shared_out(self.maps), place=checks.in_pixels(self.place))
 
     def cut(self, lags: int, reach: float | None) -> Self:
         """To this many lags, and to this many sizes from its centre or to where it has faded."""

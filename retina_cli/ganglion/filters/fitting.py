@@ -12,8 +12,9 @@ from retina_cli.core.simd import side_by_side
 from retina_cli.ganglion.filters.averages import Correlations, triggered_sums
 from retina_cli.ganglion.filters.excerpts import Excerpt
 from retina_cli.ganglion.filters.filter import Filter, unit
-from retina_cli.ganglion.filters.locating import SMALLEST_SIZE, Locator, Match, Place
+from retina_cli.ganglion.filters.locating import SMALLEST_SIZE, Locator, Match
 from retina_cli.ganglion.filters.outlines import fit_outline
+from retina_cli.ganglion.filters.places import Place
 from retina_cli.ganglion.filters.priors import Prior, SpatialBasis
 from retina_cli.ganglion.filters.regression import FromAverage, FromFrames, Part, Source, improve
 from retina_cli.ganglion.filters.starts import best_start
@@ -36,12 +37,13 @@ SourceFor = Callable[[SpatialBasis], Source]
 
 def fit_filters(excerpt: Excerpt, rank: int) -> list[Filter]:
     """One for each cell, of at most `rank` parts."""
+    excerpt = excerpt.by_check()
     fitter, cells = _Fitter(excerpt, rank), len(excerpt.responses)
     size, filters = excerpt.lags * int(np.prod(excerpt.frame_shape)), {}
     with progress("Finding fields", cells) as report:
         for group in spans(cells, max(1, VALUES_AT_ONCE // size)):
             for cell, found in fitter.fit(excerpt.of_cells(group)):
-                filters[group.start + cell] = found
+                filters[group.start + cell] = found.by_pixel(excerpt.checks)
                 report(len(filters))
     return [filters[cell] for cell in range(cells)]
 

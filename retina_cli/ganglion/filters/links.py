@@ -21,10 +21,6 @@ NOISE_FLOORS = np.array([0.15, 0.4, 1.0, 3.0, 100.0])
 HEADROOM = 1.4
 # The drive was fitted to the same responses, which flatters every bend. This makes up for it.
 EXTRA_STIFFNESS = 4
-# A cell is ON-OFF if its weaker answer is this share of the other, and this many standard errors.
-WEAKER_SHARE, WEAKER_ERRORS = 0.1, 4
-# Each answer is the mean response to the most extreme of this many equal parts of the drives.
-QUANTILES = 20
 
 
 @dataclass
@@ -92,19 +88,6 @@ class Link:
         noise = (self.scale or 1) * np.sqrt(curve + self.noise_floor)
         mean, slope, spread = (each.astype(np.float32)[step] for each in (means, slopes, noise))
         return mean, slope, spread
-
-
-def answers_both_signs(drive: np.ndarray, responses: np.ndarray) -> bool:
-    if (size := len(drive) // QUANTILES) < 2:
-        return False
-    ordered = responses[np.argsort(drive)].astype(np.float64)
-    # The trough is sought in parts three times as large, whose means are steadier.
-    middles = [ordered[at * size : (at + 3) * size] for at in range(1, QUANTILES - 3)]
-    trough = min(middles, key=np.mean)
-    weaker, stronger = sorted((ordered[:size], ordered[-size:]), key=np.mean)
-    error = np.sqrt(weaker.var() / size + trough.var() / len(trough))
-    rise = weaker.mean() - trough.mean()
-    return bool(rise > max(WEAKER_SHARE * (stronger.mean() - trough.mean()), WEAKER_ERRORS * error))
 
 
 def standardised(drive: np.ndarray) -> tuple[np.ndarray, float, float]:

@@ -8,25 +8,13 @@ from scipy import fft, ndimage
 
 from retina_cli.ganglion.filters.averages import Correlations, triggered_sums
 from retina_cli.ganglion.filters.excerpts import Excerpt
+from retina_cli.ganglion.filters.places import Place
 
 # Time courses are sought among sums of this many triangles, whose knots spread as this power.
 BUMPS, BUMP_SPREAD = 10, 1.6
 SMALLEST_SIZE, SIZES_AN_OCTAVE = 0.5, 2
 # A cell that answers a change of either sign is sought with changes over this time.
 CHANGE_SECONDS = 0.05
-
-
-class Place(NamedTuple):
-    """A round Gaussian, in pixels."""
-
-    row: float
-    column: float
-    size: float
-
-    def image(self, shape: tuple[int, ...]) -> np.ndarray:
-        y, x = np.ogrid[: shape[0], : shape[1]]
-        squares = ((y - self.row) ** 2 + (x - self.column) ** 2) / self.size**2
-        return np.exp(-squares / 2, out=np.zeros_like(squares), where=squares < 30)
 
 
 @cache
@@ -58,6 +46,13 @@ class Gaussians:
         self.places = np.concatenate([each.reshape(-1, 3) for each in places])
         self.rivals = np.repeat(counts, [each.size // 3 for each in places])
         """How many Gaussians of each one's size fit in the frame side by side."""
+
+    def spread(self, power: np.ndarray) -> np.ndarray:
+        """Of each one's match with noise that has this cosine spectrum, beside white noise's."""
+        squares = np.add.outer(*((np.pi * np.arange(side) / side) ** 2 for side in power.shape))
+        sizes, size_of = np.unique(self.places[:, 2], return_inverse=True)
+        variances = [np.average(power, weights=np.exp(-squares * size**2)) for size in sizes]
+        return np.sqrt(np.array(variances) / power.mean() + 1e-9)[size_of]
 
     def match(self, images: np.ndarray) -> np.ndarray:
         """(count, H, W) to (count, Gaussians)."""
@@ -94,9 +89,10 @@ class Locator:
         self._shape, self._gaussians = excerpt.frame_shape, Gaussians(*excerpt.frame_shape[:2])
         basis, power = bumps(excerpt.lags), correlations.power
         self._in_time = (basis @ whitening(basis.T @ correlations.in_time @ basis)).astype("f4")
-        self._gains = None
+        self._gains, self._noise = None, np.ones(1)
         if not correlations.is_white and power.any():
             self._gains = (power.mean() / (power + power.mean())).astype(np.float32)
+            self._noise = self._gaussians.spread(power * self._gains**2)
 
     def by_average(self, sums: np.ndarray) -> Match:
         """From one cell's `triggered_sums`, whitened by the stimulus covariance."""
@@ -104,7 +100,7 @@ class Locator:
         images = np.moveaxis((self._in_time.T @ sums).reshape(-1, *self._shape), 3, 1)
         images = self._sharpened(images.reshape(-1, height, width))
         images /= np.abs(images).max() or 1
-        matches = self._gaussians.match(images)
+        matches = self._gaussians.match(images) / self._noise
         # Among more rivals, noise reaches a higher peak.
         noise = np.square(images).mean() * 3 * np.log(self._gaussians.rivals)
         best = np.argmax(np.square(matches).sum(axis=0) - noise)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from retina_cli.ganglion.filters.locating import Place
+from retina_cli.ganglion.filters.places import Place
 
 # A surround is this many times as wide as its centre, and at most this share of its height.
 NARROWEST_SURROUND, WIDEST_SURROUND, HIGHEST_SURROUND = 1.8, 6.0, 0.5

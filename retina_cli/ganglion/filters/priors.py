@@ -14,7 +14,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.linalg import lapack
 
-from retina_cli.ganglion.filters.locating import Place
+from retina_cli.ganglion.filters.places import Place
 
 # Groups of Hermite functions: their width in field sizes, the ratio of the variances of one order
 # and the next, and the highest order.

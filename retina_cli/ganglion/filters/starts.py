@@ -5,7 +5,8 @@ import numpy as np
 from retina_cli.ganglion.filters.averages import lagged, triggered_covariance
 from retina_cli.ganglion.filters.excerpts import Excerpt
 from retina_cli.ganglion.filters.links import Link, standardised
-from retina_cli.ganglion.filters.locating import Match, Place, bumps, whitening
+from retina_cli.ganglion.filters.locating import Match, bumps, whitening
+from retina_cli.ganglion.filters.places import Place
 
 # The average at the first place is the usual start. Another must gain this much log-likelihood.
 LEAD = 4

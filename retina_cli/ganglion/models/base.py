@@ -81,8 +81,8 @@ class CellOptions(Schedule):
     train_minutes: Positive | None = None
     """Train on only this much of the recording."""
 
-    def given(self, names: Collection[str]) -> Self:
-        """These options, now that it is known which of them the user set."""
+    def given(self, names: Collection[str], responses: int) -> Self:
+        """These options, given which of them the user set and how many responses there are."""
         return self
 
     def architecture(self, sessions: list[Session], seed: int) -> CellArchitecture:
@@ -105,8 +105,8 @@ class LocalOptions(CellOptions):
         """For the linear-nonlinear fit that the model starts from."""
         return {"history": self.history, "first_lag": self.first_lag}
 
-    def history_for(self, fit: "LinearFit", frame_rate: float, room: int) -> int:
-        """The history that these cells need, if the user set none. It should stay within `room`."""
+    def history_for(self, fit: "LinearFit", frame_rate: float) -> int:
+        """The history that these cells need, if the user set none."""
         return fit.lags + fit.decay_bins
 
 

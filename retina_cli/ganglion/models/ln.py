@@ -37,7 +37,7 @@ class LNOptions(LocalOptions):
     ridge: NotNegative = 300.0
     """In gradient descent, the precision of a Gaussian prior on each weight of the filter."""
 
-    def given(self, names: Collection[str]) -> Self:
+    def given(self, names: Collection[str], responses: int) -> Self:
         asked = set(names) - OF_THE_DIRECT_FIT - ({"link"} if self.link == "fitted" else set())
         return self if asked else self.model_copy(update={"epochs": 0})
 

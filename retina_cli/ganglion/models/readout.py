@@ -43,6 +43,8 @@ class Session(Settings):
     frame_rate: Positive
     """Bins a second."""
     history: int = Field(DEFAULT_HISTORY, ge=1)
+    room: int = MAX_HISTORY
+    """The longest history that its trials suit."""
     first_lag: int = Field(1, ge=0, le=1)
     loss: Loss = "poisson"
     signed: bool = False

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from retina_cli.core.reporting.progress import log
 from retina_cli.ganglion.data.recordings import Recording
 from retina_cli.ganglion.data.splits import Ranges
-from retina_cli.ganglion.filters.cells import LinearFit, fit_cells, room_for_history
+from retina_cli.ganglion.filters.cells import LinearFit, fit_cells
 from retina_cli.ganglion.filters.links import KNOT_SPACING, KNOTS
 from retina_cli.ganglion.models.base import CellArchitecture, CellOptions, LocalOptions
 from retina_cli.ganglion.models.readout import DEFAULT_HISTORY, MAX_HISTORY, LinearShape, Session
@@ -36,8 +36,7 @@ def estimate(
     for recording in recordings:
         training = training_ranges(recording, options)
         fits.append(fit := fit_cells(recording, training, **options.linear_options()))
-        room = room_for_history(recording, training)
-        history = options.history or options.history_for(fit, recording.bin_rate, room)
+        history = options.history or options.history_for(fit, recording.bin_rate)
         sessions.append(_placed(session_of(recording, options, history), fit))
     architecture = lay_out(sessions)
     for recording, session in zip(recordings, architecture.sessions, strict=True):

@@ -47,7 +47,10 @@ def plan(recipe: Recipe, *, data: Sequence[Path], start_from: Path | None) -> Pl
         kind.check_frames(session)
     check_shared_core(kind, recordings, sessions, parent)
     usual_loss = all(each.loss == ("gaussian" if each.signed else "poisson") for each in sessions)
-    options = options.given(recipe.changes.keys() - ({"loss"} if usual_loss else set()))
+    responses = sum(
+        int(np.diff(training_ranges(each, options)).sum()) * len(each.cells) for each in recordings
+    )
+    options = options.given(recipe.changes.keys() - ({"loss"} if usual_loss else set()), responses)
     if len(losses := {session.loss for session in sessions}) == 1:
         # Naming the loss that the recordings would get anyway asks for the same run.
         options = options.model_copy(update={"loss": losses.pop()})

@@ -1,5 +1,6 @@
 """The subunit model's options, and the sizes that follow from them and from the recording."""
 
+from collections.abc import Collection
 from statistics import median
 from typing import TYPE_CHECKING, Self
 
@@ -27,6 +28,9 @@ SMALLEST_KERNEL = 5
 LARGEST_FIELD = 2
 # Each of gain control's three convolutions looks at no more than this many frames.
 MOST_GAIN_TAPS = 4
+# With fewer training responses than this, over all cells, the learning rate falls as this power of
+# their number. Small steps keep the weights near their start, which few responses cannot better.
+AMPLE_RESPONSES, SCARCITY_POWER = 300_000, 0.4
 
 
 class SubunitArchitecture(CellArchitecture):
@@ -83,9 +87,15 @@ class SubunitOptions(LocalOptions):
     prior: NotNegative = 32.0
     """The penalty's weight, against the log-likelihood of all training spikes."""
 
-    def history_for(self, fit: "LinearFit", frame_rate: float, room: int) -> int:
+    def given(self, names: Collection[str], responses: int) -> Self:
+        if "lr" in names:
+            return self
+        share = min(1, responses / AMPLE_RESPONSES) ** SCARCITY_POWER
+        return self.model_copy(update={"lr": float(f"{self.lr * share:.2g}")})
+
+    def history_for(self, fit: "LinearFit", frame_rate: float) -> int:
         wanted = fit.typical_lags + max(SHORTEST_MEMORY, round(MEMORY_SECONDS * frame_rate))
-        return max(min(wanted + fit.decay_bins, room), super().history_for(fit, frame_rate, room))
+        return max(wanted, fit.lags) + fit.decay_bins
 
     def architecture(self, sessions: list[Session], seed: int) -> SubunitArchitecture:
         typical = median([size for session in sessions for size in session.sizes] or [1.0])
@@ -103,8 +113,9 @@ class SubunitOptions(LocalOptions):
         """The core has the finest bins of any session, and the longest history in time."""
         rate = max(session.frame_rate for session in sessions)
         own = [(each.history - each.decay_bins, rate / each.frame_rate) for each in sessions]
-        history = min(MAX_HISTORY, max(round(bins * ratio) for bins, ratio in own))
-        history = min(history, self.history or history)
+        history = max(round(bins * ratio) for bins, ratio in own)
+        rooms = [(each.room - each.decay_bins) * rate / each.frame_rate for each in sessions]
+        history = min(history, self.history or max(1, int(min(MAX_HISTORY, *rooms))))
         lasting = max((each.typical_lags or history) * rate / each.frame_rate for each in sessions)
         taps = max(1, round(min(lasting, FILTER_SHARE * history)))
         # Three layers, with gaps of 1, a third and two thirds, span the rest of the history.

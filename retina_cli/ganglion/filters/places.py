@@ -1,0 +1,18 @@
+"""Where in the frame a cell looks."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Place(NamedTuple):
+    """A round Gaussian, in pixels."""
+
+    row: float
+    column: float
+    size: float
+
+    def image(self, shape: tuple[int, ...]) -> np.ndarray:
+        y, x = np.ogrid[: shape[0], : shape[1]]
+        squares = ((y - self.row) ** 2 + (x - self.column) ** 2) / self.size**2
+        return np.exp(-squares / 2, out=np.zeros_like(squares), where=squares < 30)
