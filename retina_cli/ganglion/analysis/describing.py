@@ -104,4 +104,4 @@ def _contrast_map(cell: Excerpt, course: np.ndarray, tint: np.ndarray, unit: Pla
         blurred = ndimage.gaussian_filter(filtered, unit.size, mode="constant", axes=(1, 2))
         energy = np.square(blurred)
         total += np.tensordot(responses[span][rows], energy - energy.mean(axis=0), 1)
-    return total - np.median(total)
+    return total

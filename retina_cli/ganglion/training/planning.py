@@ -50,7 +50,9 @@ def plan(recipe: Recipe, *, data: Sequence[Path], start_from: Path | None) -> Pl
     responses = sum(
         int(np.diff(training_ranges(each, options)).sum()) * len(each.cells) for each in recordings
     )
-    options = options.given(recipe.changes.keys() - ({"loss"} if usual_loss else set()), responses)
+    options = options.given(
+        recipe.changes.keys() - ({"loss"} if usual_loss else set()), max(1, responses)
+    )
     if len(losses := {session.loss for session in sessions}) == 1:
         # Naming the loss that the recordings would get anyway asks for the same run.
         options = options.model_copy(update={"loss": losses.pop()})

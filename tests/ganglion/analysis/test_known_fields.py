@@ -124,7 +124,7 @@ def test_a_flash_that_repeats_has_polarities_but_no_size(random):
     responses = [spikes(random, each) for each in (change, -change, abs(change), change * 0 + 1)]
     found = records("fields", stored(movie, responses))
     assert [cell["polarity"] for cell in found] == ["ON", "OFF", "ON-OFF", None]
-    assert {cell["sigma_pixels"] for cell in found} == {None}
+    assert {cell[key] for cell in found for key in ("row", "sigma_pixels")} == {None}
 
 
 @pytest.mark.parametrize("decay", [0, 0.9])
@@ -156,6 +156,69 @@ def test_the_saved_average_and_covariance_are_the_textbook_ones(random):
     excess = np.cov(traces.T, aweights=counts[rows], ddof=0) - np.cov(traces.T, ddof=0)
     np.testing.assert_allclose(saved["stc"][0], excess, atol=0.01)
     assert excess[1, 1] > 0.3
+
+
+def test_noise_at_a_screens_resolution_gives_what_its_checks_do(random):
+    checks = known_cells.noise(random, 4000, (10, 10))
+    screen = checks.repeat(9, axis=1).repeat(9, axis=2)[:, 4:, :-2]
+    counts = spikes(random, drive(screen, blob(screen, 40, 50, 12)))
+    (cell,) = records("fields", stored(screen, [counts]))
+    assert (cell["polarity"], cell["sigma_pixels"]) == ("ON", pytest.approx(12, rel=0.1))
+    np.testing.assert_allclose([cell["row"], cell["column"]], [40, 50], atol=1.5)
+    (again,) = records("fields", train("ln", data="cells.zarr"))
+    assert again["sigma_pixels"] == pytest.approx(cell["sigma_pixels"], rel=0.02)
+
+
+def test_what_a_movie_cannot_show_is_null(random):
+    stripes = known_cells.noise(random, 3000, (1, 16)).repeat(12, axis=1)
+    counts = spikes(random, drive(stripes, blob(stripes, 5, 9, 1.5)))
+    (cell,) = records("fields", stored(stripes, [counts]))
+    assert (cell["row"], cell["column"]) == (None, pytest.approx(9, abs=0.3))
+    assert np.load(retina("fields cells.zarr -o a.npz").strip())["field"].shape == (1, 12, 16)
+    sweep = np.abs(np.arange(16) - np.linspace(-4, 20, 50)[:, None, None]) < 2
+    bars = 255 * np.tile(sweep, (60, 12, 1)).astype(np.uint8)
+    counts = spikes(random, -drive(bars, blob(bars, 5, 9, 1.5)))
+    (cell,) = records("fields", stored(bars, [counts], force=True))
+    assert cell["p"] < 0.005 and all(cell[key] is None for key in DESCRIPTION)
+
+
+def test_cells_that_no_single_filter_describes(random):
+    movie = known_cells.noise(random, 15_000, (14, 14))
+    centre, ring = blob(movie, 7, 7, 1.2), blob(movie, 7, 7, 3)
+    early, late = (drive(movie, centre, np.roll(BIPHASIC, delay)) for delay in (0, 1))
+    weights = np.linalg.norm(centre), 0.8 * np.linalg.norm(ring) * centre.sum() / ring.sum()
+    lagging = weights[0] * early - weights[1] * drive(movie, ring, np.roll(BIPHASIC, 2))
+    units = signal.lfilter(BIPHASIC, 1, movie - movie.mean(), axis=0)
+    pooled = drive(np.abs(units), blob(movie, 7, 7, 2), [1])
+    responses = [
+        random.poisson(np.maximum(late, 0) + np.maximum(-early, 0)),
+        spikes(random, pooled),
+        spikes(random, lagging / lagging.std()),
+        random.poisson(np.exp(-((early - 0.2) ** 2))),
+    ]
+    uneven, subunits, surround, suppressed = records("fields", stored(movie, responses))
+    assert uneven["polarity"] == subunits["polarity"] == "ON-OFF"
+    assert subunits["sigma_pixels"] == pytest.approx(2, rel=0.2)
+    assert surround["surround"] == pytest.approx(0.8, abs=0.15)
+    assert suppressed["polarity"] is None
+
+
+def test_a_surround_of_another_colour_is_opponent(random):
+    movie = np.stack([known_cells.noise(random, 8000, (14, 14)) for _ in range(2)], axis=3)
+    centre, ring = blob(movie, 7, 7, 1.2), blob(movie, 7, 7, 3.5)
+    field = np.dstack([centre / centre.sum(), -0.8 * ring / ring.sum()])
+    data = stored(movie, [spikes(random, drive(movie, field))], channel_axis="last")
+    (cell,) = records("fields", data)
+    assert cell["opponent"] and cell["surround"] == pytest.approx(0.8, abs=0.2)
+    assert (cell["weight_0"], cell["weight_1"]) == (1, pytest.approx(0, abs=0.15))
+
+
+def test_a_cell_that_is_lost_or_found_late_keeps_its_field(random):
+    movie, steps = known_cells.noise(random, 8000, (8, 8)), np.arange(8000)
+    counts = spikes(random, -drive(movie, blob(movie, 4, 3, 1.2)))
+    responses = [counts * (steps < 4000), np.where(steps > 5800, counts, np.nan)]
+    for cell in records("fields", stored(movie, responses)):
+        assert (cell["polarity"], cell["sigma_pixels"]) == ("OFF", pytest.approx(1.2, rel=0.2))
 
 
 def test_a_recording_has_no_other_data_or_session(recording):

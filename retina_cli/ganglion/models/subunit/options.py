@@ -30,7 +30,9 @@ LARGEST_FIELD = 2
 MOST_GAIN_TAPS = 4
 # With fewer training responses than this, over all cells, the learning rate falls as this power of
 # their number. Small steps keep the weights near their start, which few responses cannot better.
-AMPLE_RESPONSES, SCARCITY_POWER = 300_000, 0.4
+AMPLE_FOR_RATE, RATE_POWER = 300_000, 0.4
+# With fewer than this, the prior grows as the square root, up to this many times.
+AMPLE_FOR_PRIOR, STRONGEST_PRIOR = 3_000_000, 4
 
 
 class SubunitArchitecture(CellArchitecture):
@@ -88,10 +90,12 @@ class SubunitOptions(LocalOptions):
     """The penalty's weight, against the log-likelihood of all training spikes."""
 
     def given(self, names: Collection[str], responses: int) -> Self:
-        if "lr" in names:
-            return self
-        share = min(1, responses / AMPLE_RESPONSES) ** SCARCITY_POWER
-        return self.model_copy(update={"lr": float(f"{self.lr * share:.2g}")})
+        scarcity = {
+            "lr": self.lr * min(1, responses / AMPLE_FOR_RATE) ** RATE_POWER,
+            "prior": self.prior * min(max(1, AMPLE_FOR_PRIOR / responses) ** 0.5, STRONGEST_PRIOR),
+        }
+        unset = {name: float(f"{scarcity[name]:.2g}") for name in scarcity.keys() - set(names)}
+        return self.model_copy(update=unset)
 
     def history_for(self, fit: "LinearFit", frame_rate: float) -> int:
         wanted = fit.typical_lags + max(SHORTEST_MEMORY, round(MEMORY_SECONDS * frame_rate))
