@@ -15,7 +15,7 @@ LARGE_LOBE = 0.5
 QUANTILES = 20
 # It is ON-OFF if the weaker answer is this many standard errors, and this share of the stronger:
 # along its own filter, or else along the axis of its spike-triggered covariance.
-WEAKER_ERRORS, WEAKER_SHARE, WEAKER_SHARE_ON_AXIS = 4, 0.1, 0.35
+WEAKER_ERRORS, WEAKER_SHARE, WEAKER_SHARE_ON_AXIS = 3.5, 0.1, 0.35
 SMOOTHEST_COURSES = 12
 
 

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from retina_cli.ganglion.data.missing import known_mean
+from retina_cli.ganglion.data.missing import known_mean, ratio
 from retina_cli.ganglion.data.recordings import Recording
 from retina_cli.ganglion.data.rows import Rows
 from retina_cli.ganglion.data.splits import Ranges
@@ -136,10 +136,8 @@ class Excerpt:
 def persistence(responses: np.ndarray) -> np.ndarray:
     """For each of (cells, bins), the share of a bin's departure from the mean that the next has."""
     centred = responses - known_mean(responses, 1, keepdims=True).astype(np.float32)
-    centred = np.nan_to_num(centred, copy=False)
-    products = np.einsum("ct,ct->c", centred[:, 1:], centred[:, :-1], dtype=np.float64)
-    squares = np.einsum("ct,ct->c", centred, centred, dtype=np.float64)
-    return (products / np.maximum(squares, 1e-300)).clip(0, LONGEST_DECAY)
+    products, squares = known_mean(centred[:, 1:] * centred[:, :-1], 1), known_mean(centred**2, 1)
+    return np.nan_to_num(ratio(products, squares)).clip(0, LONGEST_DECAY)
 
 
 def _end_to_end(pieces: Ranges) -> list[slice]:

@@ -17,20 +17,24 @@ from retina_cli.ganglion.filters.outlines import fit_outline
 from retina_cli.ganglion.filters.places import Place
 from retina_cli.ganglion.filters.priors import Prior, SpatialBasis
 from retina_cli.ganglion.filters.regression import FromAverage, FromFrames, Part, Source, improve
-from retina_cli.ganglion.filters.starts import best_start
+from retina_cli.ganglion.filters.starts import start_at
 
 # Cells are taken in groups whose averages hold this many values.
 VALUES_AT_ONCE = 1 << 26
 # Over more than this many bins of white noise, an average with this much evidence is the filter.
 LONG_RECORDING, CLEAR_EVIDENCE = 20_000, 200
 # With this much, it is a good start for a regression.
-START_EVIDENCE = 40
+START_EVIDENCE = 30
 # A regression takes a sample of a longer recording, and the search for its start a smaller one.
 BINS_TO_REGRESS, BINS_TO_SEARCH = 80_000, 16_000
 # A further part needs this much evidence, and this much more for each weight of its time course.
 PART_EVIDENCE, EVIDENCE_A_DEGREE = 15, 2
 # The prior is in place once a fit moves it by less than this share of its size.
 SETTLED = 0.25
+# A place that differs by less than this share would lead to the same fit.
+SAME_PLACE = 0.7
+# The first place is the likeliest. Another needs this many times its evidence, and this much more.
+RIVAL_FACTOR, RIVAL_LEAD = 2, 5
 
 SourceFor = Callable[[SpatialBasis], Source]
 
@@ -56,29 +60,30 @@ class _Fitter:
 
     def fit(self, excerpt: Excerpt) -> Iterator[tuple[int, Filter]]:
         """Each cell's number and filter, in any order."""
-        is_white = self.correlations.is_white
+        is_white, is_long = self.correlations.is_white, excerpt.bins > LONG_RECORDING
         sums = triggered_sums(excerpt if is_white else excerpt.sample(BINS_TO_REGRESS))
         starts: dict[int, Filter | list[Place]] = {}
         for cell, found in enumerate(side_by_side(self._from_average, sums)):
-            if found.evidence > CLEAR_EVIDENCE and excerpt.bins > LONG_RECORDING:
+            if is_long and isinstance(found, Filter) and found.evidence > CLEAR_EVIDENCE:
                 yield cell, found
             else:
-                starts[cell] = found if found.evidence > START_EVIDENCE else [found.place]
+                starts[cell] = found
         sample = excerpt.sample(BINS_TO_REGRESS) if starts else excerpt
         if lost := {cell: start for cell, start in starts.items() if isinstance(start, list)}:
             others = self.locator.by_contrast(sample.of_cells(list(lost)).sample(BINS_TO_SEARCH))
             for places, other in zip(lost.values(), others, strict=True):
-                places += [other] * (other not in places)
+                places.append(other)
         each = [sample.of_cells(slice(cell, cell + 1)) for cell in starts]
         yield from zip(starts, side_by_side(self._from_frames, each, starts.values()), strict=True)
 
-    def _from_average(self, sums: np.ndarray) -> Filter:
-        """Unless the movie is white noise, this finds no more than the filter's place."""
-        match, movie = self.locator.by_average(sums), sums.reshape(-1, *self.shape)
+    def _from_average(self, sums: np.ndarray) -> Filter | list[Place]:
+        """The filter, if white noise shows it well. Otherwise the places where it may be."""
+        matches, movie = self.locator.by_average(sums), sums.reshape(-1, *self.shape)
         if not (self.correlations.is_white and sums.any()):
-            return replace(Filter.blank(self.shape, self.lags), place=match.place)
-        source = partial(FromAverage, movie, self.correlations, match.course)
-        return self._fit(source, *self._settle(source, match, moves=1, steps=1), steps=2)
+            return [match.place for match in matches]
+        source = partial(FromAverage, movie, self.correlations, matches[0].course)
+        found = self._fit(source, *self._settle(source, matches[0], moves=1, steps=1), steps=2)
+        return found if found.evidence > START_EVIDENCE else [found.place]
 
     def _from_frames(self, excerpt: Excerpt, start: Filter | list[Place]) -> Filter:
         """From a filter that is nearly right, or from the best of some places."""
@@ -90,12 +95,19 @@ class _Fitter:
             match, evidence = Match(start.place, *start.separated()[1:]), start.evidence
         else:
             search = excerpt.sample(BINS_TO_SEARCH)
-            search = search if search.varies() else excerpt
-            match, evidence = self._settle(
-                partial(FromFrames, search), best_start(search, start), moves=3, steps=2
-            )
+            match, evidence = self._search(search if search.varies() else excerpt, start)
             evidence *= excerpt.bins / search.bins
         return self._fit(partial(FromFrames, excerpt), match, evidence, steps=4)
+
+    def _search(self, excerpt: Excerpt, places: list[Place]) -> tuple[Match, float]:
+        """Settle from each place that no earlier one has led to, and take the best."""
+        found: list[tuple[Match, float]] = []
+        for place in places:
+            if not any(place.is_near(match.place, SAME_PLACE) for match, _ in found):
+                start = start_at(excerpt, place)
+                found.append(self._settle(partial(FromFrames, excerpt), start, moves=3, steps=2))
+        best = max(found, key=lambda each: each[1])
+        return best if best[1] > RIVAL_FACTOR * found[0][1] + RIVAL_LEAD else found[0]
 
     def _settle(
         self, source_for: SourceFor, match: Match, moves: int, steps: int
@@ -106,7 +118,7 @@ class _Fitter:
             basis = SpatialBasis(match.place, self.shape)
             rough = _filter([_first_part(source_for(basis), basis, match, steps)], basis)
             before, match, evidence = match.place, _moved(match, rough), rough.evidence
-            if np.abs(np.subtract(match.place, before)).max() < SETTLED * before.size:
+            if match.place.is_near(before, SETTLED):
                 break
         return match, evidence
 

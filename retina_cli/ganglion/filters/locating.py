@@ -47,12 +47,12 @@ class Gaussians:
         self.rivals = np.repeat(counts, [each.size // 3 for each in places])
         """How many Gaussians of each one's size fit in the frame side by side."""
 
-    def spread(self, power: np.ndarray) -> np.ndarray:
+    def variance(self, power: np.ndarray) -> np.ndarray:
         """Of each one's match with noise that has this cosine spectrum, beside white noise's."""
         squares = np.add.outer(*((np.pi * np.arange(side) / side) ** 2 for side in power.shape))
         sizes, size_of = np.unique(self.places[:, 2], return_inverse=True)
         variances = [np.average(power, weights=np.exp(-squares * size**2)) for size in sizes]
-        return np.sqrt(np.array(variances) / power.mean() + 1e-9)[size_of]
+        return (np.array(variances) / power.mean() + 1e-9)[size_of]
 
     def match(self, images: np.ndarray) -> np.ndarray:
         """(count, H, W) to (count, Gaussians)."""
@@ -92,20 +92,30 @@ class Locator:
         self._gains, self._noise = None, np.ones(1)
         if not correlations.is_white and power.any():
             self._gains = (power.mean() / (power + power.mean())).astype(np.float32)
-            self._noise = self._gaussians.spread(power * self._gains**2)
+            self._noise = self._gaussians.variance(power * self._gains**2)
 
-    def by_average(self, sums: np.ndarray) -> Match:
-        """From one cell's `triggered_sums`, whitened by the stimulus covariance."""
+    def by_average(self, sums: np.ndarray) -> list[Match]:
+        """From one cell's `triggered_sums`, whitened by the stimulus covariance.
+
+        The first is the best fit to that. The second, if it differs, stands out most from the
+        noise, which whitening makes stronger at small sizes.
+        """
         height, width, channels = self._shape
         images = np.moveaxis((self._in_time.T @ sums).reshape(-1, *self._shape), 3, 1)
         images = self._sharpened(images.reshape(-1, height, width))
         images /= np.abs(images).max() or 1
-        matches = self._gaussians.match(images) / self._noise
+        matches = self._gaussians.match(images)
         # Among more rivals, noise reaches a higher peak.
-        noise = np.square(images).mean() * 3 * np.log(self._gaussians.rivals)
-        best = np.argmax(np.square(matches).sum(axis=0) - noise)
-        left, _, right = np.linalg.svd(matches[:, best].reshape(-1, channels))
-        return Match(Place(*self._gaussians.places[best]), self._in_time @ left[:, 0], right[0])
+        luck = np.square(images).mean() * 3 * np.log(self._gaussians.rivals)
+        energy, found = np.square(matches).sum(axis=0), []
+        for best in dict.fromkeys(
+            np.argmax(each - luck) for each in (energy, energy / self._noise)
+        ):
+            left, _, right = np.linalg.svd(matches[:, best].reshape(-1, channels))
+            found.append(
+                Match(Place(*self._gaussians.places[best]), self._in_time @ left[:, 0], right[0])
+            )
+        return found
 
     def by_contrast(self, excerpt: Excerpt) -> list[Place]:
         """For each cell, where a change of either sign best goes with its responses.

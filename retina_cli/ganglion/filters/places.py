@@ -16,3 +16,7 @@ class Place(NamedTuple):
         y, x = np.ogrid[: shape[0], : shape[1]]
         squares = ((y - self.row) ** 2 + (x - self.column) ** 2) / self.size**2
         return np.exp(-squares / 2, out=np.zeros_like(squares), where=squares < 30)
+
+    def is_near(self, other: "Place", share: float) -> bool:
+        """Whether its centre and its size are within this share of the other's size."""
+        return bool(np.abs(np.subtract(self, other)).max() < share * other.size)

@@ -1,4 +1,4 @@
-"""A first filter for a cell, from its spike-triggered average or covariance at a few places."""
+"""A first filter for a cell, from its spike-triggered average or covariance at one place."""
 
 import numpy as np
 
@@ -8,30 +8,30 @@ from retina_cli.ganglion.filters.links import Link, standardised
 from retina_cli.ganglion.filters.locating import Match, bumps, whitening
 from retina_cli.ganglion.filters.places import Place
 
-# The average at the first place is the usual start. Another must gain this much log-likelihood.
+# The average is the usual start. The covariance must gain this much more log-likelihood.
 LEAD = 4
 
 
-def best_start(excerpt: Excerpt, places: list[Place]) -> Match:
+def start_at(excerpt: Excerpt, place: Place) -> Match:
     """For an excerpt of one cell. The covariance finds a cell that answers both signs."""
     shape, basis = excerpt.frame_shape, bumps(excerpt.lags)
     rows = np.flatnonzero(~np.isnan(excerpt.responses[0]))
     responses = excerpt.responses[0, rows]
-    maps = [place.image(shape)[..., None] * one for place in places for one in np.eye(shape[2])]
-    traces = excerpt.project(np.stack(maps)).reshape(len(places), shape[2], -1)
-    starts: list[Match] = []
-    merits = []
-    for place, by_channel in zip(places, traces, strict=True):
-        windows = np.hstack([lagged(trace, excerpt.lags, rows) @ basis for trace in by_channel])
-        windows -= windows.mean(axis=0)
-        white = whitening((windows.T @ windows).astype(np.float64))
-        windows = windows @ white
-        average = (responses - responses.mean()) @ windows
-        widest = np.linalg.eigh(triggered_covariance(windows, responses))[1][:, -1]
-        for direction in (average, widest):
-            drive = standardised(windows @ direction)[0]
-            misfit = np.var(responses - Link.fit(drive, responses)(drive)) + 1e-12
-            colours, _, courses = np.linalg.svd((white @ direction).reshape(shape[2], -1))
-            merits.append(-len(rows) / 2 * np.log(misfit) - LEAD * bool(starts))
-            starts.append(Match(place, basis @ courses[0], colours[:, 0]))
-    return starts[np.argmax(merits)]
+    maps = np.stack([place.image(shape)[..., None] * one for one in np.eye(shape[2])])
+    windows = np.hstack(
+        [lagged(each, excerpt.lags, rows) @ basis for each in excerpt.project(maps)]
+    )
+    windows -= windows.mean(axis=0)
+    white = whitening((windows.T @ windows).astype(np.float64))
+    windows = windows @ white
+
+    def merit(direction: np.ndarray) -> float:
+        drive = standardised(windows @ direction)[0]
+        misfit = np.var(responses - Link.fit(drive, responses)(drive))
+        return -len(rows) / 2 * np.log(misfit + 1e-12)
+
+    average = (responses - responses.mean()) @ windows
+    widest = np.linalg.eigh(triggered_covariance(windows, responses))[1][:, -1]
+    best = widest if merit(widest) > merit(average) + LEAD else average
+    colours, _, courses = np.linalg.svd((white @ best).reshape(shape[2], -1))
+    return Match(place, basis @ courses[0], colours[:, 0])

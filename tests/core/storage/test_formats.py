@@ -68,7 +68,7 @@ def test_repeating_a_stored_command_finds_it_finished(stored):
             continue
         if model := re.search("--model (ln|subunit)", command):
             assert "first_lag was 1" in refusal(command)
-            old = {"ln": "--set reach=3.2", "subunit": "--set rank=2 --lr 0.016"}
+            old = {"ln": "--set reach=3.2", "subunit": "--set rank=2 --set prior=32 --lr 0.016"}
             command += f" --set first_lag=1 {old[model[1]]}"
         retina(command)
     assert len(commands) == 17

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from scipy import stats
+from scipy import signal, stats
 
 from retina_cli import Recording, TrainedModel, evaluate, import_recording, train
 from retina_cli.ganglion.data.statistics import measure_statistics
@@ -15,6 +15,7 @@ GAPS = np.where(RANDOM.random(DRIVE.shape) < [0.4, 0], np.nan, 0)
 COUNTS = RANDOM.poisson([0.3, 2] * np.exp(DRIVE)) + GAPS
 RATES = RANDOM.gamma([0.5, 3] * np.exp(DRIVE)) + GAPS
 TRACES = np.maximum(DRIVE, 0) + RANDOM.normal(0, [0.1, 0.5], DRIVE.shape) + GAPS
+CALCIUM = signal.lfilter([1], [1, -0.5], np.nan_to_num(TRACES), axis=0) + GAPS
 
 
 def fitted(model, name, responses, units, steps=40):
@@ -22,7 +23,7 @@ def fitted(model, name, responses, units, steps=40):
     return TrainedModel(train(model, name, data=data, history=4, steps=steps))
 
 
-@pytest.mark.parametrize(("responses", "units"), [(COUNTS, "counts"), (TRACES, "trace")])
+@pytest.mark.parametrize(("responses", "units"), [(COUNTS, "counts"), (CALCIUM, "trace")])
 def test_the_loss_times_the_spikes_is_the_log_likelihood(responses, units):
     network = fitted("ln", "run", responses, units, steps=1).network
     ((_, stop),) = Recording("run.zarr").splits["train"]
@@ -34,6 +35,7 @@ def test_the_loss_times_the_spikes_is_the_log_likelihood(responses, units):
     if units == "trace":
         # Each error is normal about what is left of the last one.
         errors, left = recorded - means, readout.decays.numpy()
+        assert left.min() > 0.1
         spread = np.nanstd(recorded, axis=0) * np.sqrt(1 - left**2)
         logs = stats.norm.logpdf(errors[:, 1:], left * errors[:, :-1], spread)
         # An error just after a gap has no known one before it, and the others stand in for it.
@@ -72,6 +74,6 @@ def test_a_trace_is_fitted_with_gaussian_noise_and_scored_by_its_variance(model)
     assert trained.session.shape.loss == "gaussian"
     clear, _ = evaluate("run", per_cell=True)
     errors = (trained.predict(MOVIE[-150:]) - (TRACES[-150:] - 5))[40:, 0]
-    expected = 1 - np.nanmean(errors**2) / np.nanvar(TRACES[-110:, 0])
+    expected = 1 - np.nanvar(errors) / np.nanvar(TRACES[-110:, 0])
     assert clear["r2"] == pytest.approx(expected, abs=1e-4) and expected > 0.7
     assert "bits_per_spike" not in clear
