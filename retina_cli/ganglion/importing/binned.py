@@ -209,7 +209,7 @@ def read_binned(
     source = options.source(movie, [], cells, frame_rate, "counts")
     training, shift = Binned.read(arranged, rate), round(options.clock_offset * rate)
     check_no_clock_column(arranged)
-    training.check_sign(units := options.units or training.usual_units())
+    training.check_sign(units := options.units or training.usual_units(rate))
     padding = training.padding(units, rate, of_repeats=False)
     source.units, source.training = units, training.trials(movie, padding, bins, 1, shift)
     source.notes.append(f"Read the responses {arranged.describe()}.")

@@ -17,6 +17,8 @@ VALUES_AT_ONCE = 1 << 22
 # An empty trial or repeat is padding if every other has this many spikes, since chance then gives
 # an empty one less than once in 20,000 times. One cell's count varies more than the sum of all.
 FEWEST_SPIKES, FEWEST_OF_ONE_CELL = 10, 20
+# No population of cells keeps up this rate.
+HIGHEST_MEAN_HZ = 1000
 
 
 def open_responses(source: ArraySource, name: str) -> LazyArray:
@@ -76,8 +78,14 @@ class Binned:
     def mean(self) -> float:
         return float(self.totals.sum()) / self.known
 
-    def usual_units(self) -> Units:
-        return "counts" if self.whole and not self.whole_counts_in_hz else "rates"
+    def usual_units(self, bin_rate: float) -> Units:
+        units: Units = "counts" if self.whole and not self.whole_counts_in_hz else "rates"
+        if units == "counts" and (hz := self.mean * bin_rate) > HIGHEST_MEAN_HZ:
+            raise RetinaError(
+                f"As spike counts, {self.array.array.name} would mean {hz:,.0f} Hz on average. For "
+                "fluorescence or another trace pass --units trace, or else --units rates or counts."
+            )
+        return units
 
     def check_sign(self, units: Units) -> None:
         if self.lowest < 0 and units != "trace":

@@ -32,7 +32,7 @@ class Stream:
         self._step, self._seen = self._network.streamer(), 0
         self.upcoming = np.full(self._readout.session.cells, np.nan, np.float32)
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def __call__(self, frame: ArrayLike) -> np.ndarray:
         frame, shape = as_array(frame, "The frame"), self._readout.session.frame_shape
         if frame.shape not in (shape, tuple(side for side in shape if side > 1)):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from retina_cli.ganglion.kernels.ring import Ring
+from retina_cli.ganglion.kernels.linear import frame_filter
 from retina_cli.ganglion.models.readout import Readout, Session, along_time
 
 if TYPE_CHECKING:
@@ -61,10 +61,9 @@ class LinearPath(nn.Module):
         return _unbent(drive) * bend.view_as(drive).exp() + self.floor
 
     def streamer(self) -> Callable[[Tensor], Tensor]:
-        """A function from the next normalised frame (pixels,) to the drive (1, cells)."""
-        maps, taps = self.maps(), self.temporal.permute(2, 0, 1).contiguous()
-        past = Ring(self.shape.lags, maps.shape[:2], maps.device)
-        return lambda frame: (past.push(maps @ frame) * taps).sum(dim=(0, 2))[None] + self.bias
+        """On the processor: from the next normalised frame (pixels,) to the drive (1, cells)."""
+        step = frame_filter(self.maps().detach().numpy(), self.temporal.detach().numpy())
+        return lambda frame: torch.from_numpy(step(frame.numpy()))[None] + self.bias
 
     @torch.no_grad()
     def take(self, fit: "LinearFit", readout: Readout) -> None:

@@ -106,5 +106,7 @@ class LinearNonlinear(CellModel[LNReadout]):
 
     def streamer(self, session: int = 0) -> Callable[[Tensor], Tensor]:
         readout = self.readout(session)
+        if not self.takes_fast_path(readout.pixel_shift):
+            return super().streamer(session)
         drive, finish = readout.linear.streamer(), readout.finisher()
         return lambda frame: finish(self._link(drive(readout.normalised(frame.flatten())), readout))

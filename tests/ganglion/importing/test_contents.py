@@ -234,3 +234,8 @@ def test_a_model_of_unit_variance_takes_weaker_contrast_as_it_is():
     black, white = model.levels
     expected = model.predict(CONTRAST[:80], black=black, white=white)
     np.testing.assert_array_equal(model.predict(CONTRAST[:80]), expected)
+
+
+def test_raw_fluorescence_is_not_taken_for_spikes():
+    with pytest.raises(RetinaError, match="--units trace"):
+        import_recording("r", MOVIE, RANDOM.poisson(300, (3000, 2)), 30)
