@@ -6,11 +6,13 @@ import numpy as np
 
 from retina_cli.ganglion.analysis.fields import Polarity
 from retina_cli.ganglion.filters.averages import triggered_covariance
+from retina_cli.ganglion.filters.links import Link, standardised
 from retina_cli.ganglion.filters.locating import whitening
 from retina_cli.ganglion.filters.priors import temporal_basis
 
 # The first lobe that reaches this share of the largest names the cell. Its rebound may be larger.
 LARGE_LOBE = 0.5
+LOBE_TOP = 0.75
 # A cell's answers are its mean responses at either end of this many equal parts of the drives.
 QUANTILES = 20
 # It is ON-OFF if the weaker answer is this many standard errors, and this share of the stronger:
@@ -44,7 +46,10 @@ def first_lobe(course: np.ndarray) -> tuple[float, int]:
     """Its sign, and the lag of its peak."""
     start = int(np.argmax(np.abs(course) >= LARGE_LOBE * np.abs(course).max()))
     lobe = np.append(np.sign(course[start]) * course[start:], 0)
-    return np.sign(course[start]), start + int(lobe[: max(1, np.argmax(lobe <= 0))].argmax())
+    lobe = lobe[: max(1, np.argmax(lobe <= 0))]
+    # The middle of a broad lobe's top is steadier than its highest bin.
+    top = (lobe - LOBE_TOP * lobe.max()).clip(0) + 1e-30
+    return np.sign(course[start]), start + round(np.average(range(len(lobe)), weights=top))
 
 
 def polarity_of(
@@ -58,7 +63,8 @@ def polarity_of(
     linear: Polarity = "ON" if sign > 0 else "OFF"
     if len(responses) < 4 * QUANTILES:
         return linear, course
-    along = Answers.of(windows @ course, responses)
+    own = standardised(windows @ course)[0]
+    along = Answers.of(own, responses)
     if along.stronger < along.mean:
         return None, course
     if along.weaker > max(WEAKER_SHARE * along.stronger, WEAKER_ERRORS * along.error):
@@ -67,8 +73,11 @@ def polarity_of(
     axis, drive = _covariance_axis(windows, responses, peak)
     across = Answers.of(drive, responses)
     strongest = max(along.stronger, across.stronger)
-    if across.weaker > max(WEAKER_SHARE_ON_AXIS * strongest, WEAKER_ERRORS * across.error):
-        return "ON-OFF", axis / np.linalg.norm(axis)
+    if across.weaker > WEAKER_SHARE_ON_AXIS * strongest:
+        # In a natural movie every axis is large at once, so the filter alone can make such a bend.
+        left = Answers.of(drive, responses - Link.fit(own, responses)(own))
+        if left.weaker > max(WEAKER_SHARE * strongest, WEAKER_ERRORS * left.error):
+            return "ON-OFF", axis / np.linalg.norm(axis)
     return linear, course
 
 

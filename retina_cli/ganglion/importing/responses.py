@@ -49,6 +49,7 @@ class Binned:
     whole: bool
     whole_counts_in_hz: bool
     """Whether each value is a whole number of spikes times the rate of the bins."""
+    has_zero: bool = False
 
     @classmethod
     def read(cls, array: Arranged, bin_rate: float) -> "Binned":
@@ -63,6 +64,7 @@ class Binned:
                     until = bins.start + int(rows[-1]) + 1
                 total += np.abs(values, dtype=np.float32).sum(axis=0, dtype=np.float64, where=known)
                 some = values[known & (values != 0)].astype(np.float64)
+                found.has_zero |= bool((values == 0).any())
                 found.known += int(known.sum())
                 found.lowest = some.min(initial=found.lowest)
                 found.whole &= bool((some == some.round()).all())
@@ -80,10 +82,14 @@ class Binned:
 
     def usual_units(self, bin_rate: float) -> Units:
         units: Units = "counts" if self.whole and not self.whole_counts_in_hz else "rates"
-        if units == "counts" and (hz := self.mean * bin_rate) > HIGHEST_MEAN_HZ:
+        if (
+            units == "counts"
+            and not self.has_zero
+            and (hz := self.mean * bin_rate) > HIGHEST_MEAN_HZ
+        ):
             raise RetinaError(
-                f"As spike counts, {self.array.array.name} would mean {hz:,.0f} Hz on average. For "
-                "fluorescence or another trace pass --units trace, or else --units rates or counts."
+                f"As spike counts, {self.array.array.name} would mean {hz:,.0f} Hz without a pause. "
+                "For fluorescence or another trace pass --units trace, or else rates or counts."
             )
         return units
 

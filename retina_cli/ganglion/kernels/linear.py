@@ -16,7 +16,7 @@ def frame_filter(maps: Array, taps: Array) -> Callable[[Array], Array]:
     """
     cells, rank, pixels = maps.shape
     runs = np.pad(maps, ((0, 0), (0, 0), (0, -pixels % NARROW))).reshape(cells, rank, -1, NARROW)
-    cell, run = runs.any(axis=(1, 3)).nonzero()
+    cell, run = np.nonzero(runs.any(axis=(1, 3)))
     weights = np.ascontiguousarray(runs[cell, :, run].swapaxes(0, 1))
     layout = np.searchsorted(cell, np.arange(cells + 1)), NARROW * run, weights
     padded, past, slot = scratch(runs.shape[2] * NARROW), np.zeros_like(taps), -1

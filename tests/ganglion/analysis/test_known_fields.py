@@ -203,6 +203,15 @@ def test_cells_that_no_single_filter_describes(random):
     assert suppressed["polarity"] is None
 
 
+def test_saccades_do_not_make_a_cell_on_off():
+    random = np.random.default_rng(513)
+    movie = known_cells.natural(random, 24_000, (20, 24), 60)
+    cells = [known_cells.known_cell(random, movie, 60, link) for link in known_cells.LINKS]
+    counts = [random.poisson(cell.rate) for cell in cells]
+    (cell,) = records("fields", stored(movie, [counts[5]], 60))
+    assert (cell["polarity"], cells[5].link) == (cells[5].polarity, "falling back")
+
+
 def test_a_surround_of_another_colour_is_opponent(random):
     movie = np.stack([known_cells.noise(random, 8000, (14, 14)) for _ in range(2)], axis=3)
     centre, ring = blob(movie, 7, 7, 1.2), blob(movie, 7, 7, 3.5)
