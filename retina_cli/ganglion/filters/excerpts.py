@@ -14,7 +14,7 @@ from retina_cli.ganglion.data.splits import Ranges
 from retina_cli.ganglion.data.windows import evenly_chosen
 from retina_cli.ganglion.filters.patterns import Checks
 
-BINS_A_PIECE, PIXELS_A_PIECE = 1500, 1 << 24
+BINS_A_PIECE, PIXELS_A_PIECE = 1500, 1 << 23
 # A gigabyte. A recording that has more responses is sampled.
 MOST_RESPONSES = 1 << 28
 LONGEST_DECAY = 0.98

@@ -20,7 +20,7 @@ from retina_cli.ganglion.filters.regression import FromAverage, FromFrames, Part
 from retina_cli.ganglion.filters.starts import start_at
 
 # Cells are taken in groups whose averages hold this many values.
-VALUES_AT_ONCE = 1 << 26
+VALUES_AT_ONCE = 1 << 25
 # Over more than this many bins of white noise, an average with this much evidence is the filter.
 LONG_RECORDING, CLEAR_EVIDENCE = 20_000, 200
 # With this much, it is a good start for a regression.

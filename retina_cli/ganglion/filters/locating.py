@@ -13,8 +13,10 @@ from retina_cli.ganglion.filters.places import Place
 # Time courses are sought among sums of this many triangles, whose knots spread as this power.
 BUMPS, BUMP_SPREAD = 10, 1.6
 SMALLEST_SIZE, SIZES_AN_OCTAVE = 0.5, 2
-# A cell that answers a change of either sign is sought with changes over this time.
-CHANGE_SECONDS = 0.05
+# A cell that answers a change of either sign is sought with changes over these times.
+CHANGE_SECONDS = (0.05, 0.13)
+# That search is costly, and a Gaussian of this size finds a smaller field too.
+SMALLEST_FOR_CONTRAST = 1.0
 
 
 @cache
@@ -34,9 +36,9 @@ def whitening(covariance: np.ndarray) -> np.ndarray:
 class Gaussians:
     """Round Gaussians of every size and place, of unit length, to match against images."""
 
-    def __init__(self, height: int, width: int) -> None:
-        octaves = np.log2(max(height / 4, width / 4, SMALLEST_SIZE) / SMALLEST_SIZE)
-        sizes = SMALLEST_SIZE * 2 ** np.arange(0, octaves + 0.01, 1 / SIZES_AN_OCTAVE)
+    def __init__(self, height: int, width: int, smallest: float = SMALLEST_SIZE) -> None:
+        octaves = np.log2(max(height / 4, width / 4, smallest) / smallest)
+        sizes = smallest * 2 ** np.arange(0, octaves + 0.01, 1 / SIZES_AN_OCTAVE)
         self._profiles, places, counts = [], [], []
         for size in sizes:
             (rows, down), (columns, across) = (_profiles(side, size) for side in (height, width))
@@ -122,25 +124,33 @@ class Locator:
 
         An ON-OFF cell's average can be flat, and only this finds it then.
         """
-        height, width, _ = self._shape
-        if len(self._gaussians.places) == 1:
-            return [Place(*self._gaussians.places[0])] * len(excerpt.responses)
-        span = max(1, round(CHANGE_SECONDS * excerpt.bin_rate))
-        variance = np.zeros(len(self._gaussians.places))
+        height, width, channels = self._shape
+        gaussians = Gaussians(height, width, SMALLEST_FOR_CONTRAST)
+        if len(gaussians.places) == 1:
+            return [Place(*gaussians.places[0])] * len(excerpt.responses)
+        spans = sorted({max(1, round(seconds * excerpt.bin_rate)) for seconds in CHANGE_SECONDS})
+        places = np.tile(gaussians.places, (len(spans), 1))
+        variance = np.zeros(len(places))
 
         def contrast(frames: np.ndarray) -> np.ndarray:
             images = np.moveaxis(frames, 3, 1).reshape(-1, height, width).astype(np.float32)
-            matches = self._gaussians.match(self._sharpened(images)).reshape(len(frames), -1)
-            smooth = ndimage.uniform_filter1d(matches, span, axis=0, origin=(span - 1) // 2)
-            change = np.abs(smooth - np.roll(smooth, span, axis=0))
-            change = change.reshape(len(frames), -1, len(variance)).sum(axis=1)
-            variance[:] += change.var(axis=0)
-            return change
+            matches = gaussians.match(self._sharpened(images)).reshape(len(frames), -1)
+            changes = []
+            for span in spans:
+                smooth = ndimage.uniform_filter1d(matches, span, axis=0, origin=(span - 1) // 2)
+                change = np.abs(smooth - np.roll(smooth, span, axis=0))
+                changes.append(change.reshape(len(frames), channels, -1).sum(axis=1))
+            variance[:] += (both := np.hstack(changes)).var(axis=0)
+            return both
 
+        scores = np.zeros((len(excerpt.responses), len(places)))
         sums = triggered_sums(excerpt, map(contrast, excerpt.frames()))
-        lasting = ndimage.uniform_filter1d(sums, 2 * span - 1, axis=1, mode="constant")
-        scores = lasting.max(axis=1) / np.sqrt(variance + 1e-30)
-        return [Place(*place) for place in self._gaussians.places[scores.argmax(axis=1)]]
+        for span, part in zip(spans, np.split(np.arange(len(places)), len(spans)), strict=True):
+            lasting = ndimage.uniform_filter1d(sums[..., part], span, axis=1, mode="constant")
+            # Slow changes scatter more by chance, so each span is measured by its own scatter.
+            strength = lasting / np.sqrt(variance[part] + 1e-30)
+            scores[:, part] = strength.max(axis=1) / (strength.std(axis=(1, 2))[:, None] + 1e-30)
+        return [Place(*place) for place in places[scores.argmax(axis=1)]]
 
     def _sharpened(self, images: np.ndarray) -> np.ndarray:
         if self._gains is None:

@@ -88,7 +88,7 @@ class Binned:
             and (hz := self.mean * bin_rate) > HIGHEST_MEAN_HZ
         ):
             raise RetinaError(
-                f"As spike counts, {self.array.array.name} would mean {hz:,.0f} Hz without a pause. "
+                f"As spike counts, {self.array.array.name} would mean a steady {hz:,.0f} Hz. "
                 "For fluorescence or another trace pass --units trace, or else rates or counts."
             )
         return units
