@@ -15,8 +15,8 @@ BUMPS, BUMP_SPREAD = 10, 1.6
 SMALLEST_SIZE, SIZES_AN_OCTAVE = 0.5, 2
 # A cell that answers a change of either sign is sought with changes over these times.
 CHANGE_SECONDS = (0.05, 0.13)
-# That search is costly, and a Gaussian of this size finds a smaller field too.
-SMALLEST_FOR_CONTRAST = 1.0
+# That search is costly, so its smallest Gaussians cover the frame in this many places at most.
+PLACES_FOR_CONTRAST = 2500
 
 
 @cache
@@ -125,7 +125,8 @@ class Locator:
         An ON-OFF cell's average can be flat, and only this finds it then.
         """
         height, width, channels = self._shape
-        gaussians = Gaussians(height, width, SMALLEST_FOR_CONTRAST)
+        smallest = max(1, (height * width / PLACES_FOR_CONTRAST) ** 0.5)
+        gaussians = Gaussians(height, width, smallest)
         if len(gaussians.places) == 1:
             return [Place(*gaussians.places[0])] * len(excerpt.responses)
         spans = sorted({max(1, round(seconds * excerpt.bin_rate)) for seconds in CHANGE_SECONDS})
