@@ -19,7 +19,7 @@ from retina_cli.ganglion.analysis.sources import FieldSource
 RATES, SHAPE, RECORDINGS, DEAF_CELLS = (5, 15, 30, 60, 120), (20, 24), 25, 8
 
 
-def main(first_seed: str = "1000", *models: str) -> None:
+def main(first_seed: str = "2000", *models: str) -> None:
     errors, invented = defaultdict(list), defaultdict(list)
     for number in range(RECORDINGS):
         random, rate = np.random.default_rng(int(first_seed) + number), RATES[number % len(RATES)]
