@@ -14,7 +14,7 @@ from scipy import ndimage
 from retina_cli.core.simd import NARROW, scratch
 from retina_cli.ganglion.filters.averages import Correlations, lagged
 from retina_cli.ganglion.filters.excerpts import Excerpt
-from retina_cli.ganglion.filters.links import Link, standardised
+from retina_cli.ganglion.filters.links import KNOT_SPACING, Link, standardised
 from retina_cli.ganglion.filters.priors import Prior, SpatialBasis, temporal_basis
 from retina_cli.ganglion.kernels.triggered import filtered_rows
 
@@ -137,6 +137,11 @@ class FromFrames:
         drive, _, spread = standardised(np.sum(outputs, axis=0)[self._known])
         self._link = Link.fit(drive, self._responses, self._link)
         mean, slope, noise = self._link.at(drive)
+        if np.mean(slope**2) < mean.var() / 2:
+            # A drive of few values, as from one binary pixel, leaves the link flat about each.
+            # Its slope then hides how much the filter matters, and its rise from zero shows that.
+            rise = mean - self._link(np.zeros(1))
+            np.divide(rise, drive, out=slope, where=np.abs(drive) > KNOT_SPACING)
         residuals, slope = (self._responses - mean) / noise, slope / (noise * spread)
         scores = slope * (residuals - ndimage.uniform_filter1d(residuals, self._drift))
         degrees = self._link.degrees + sum(p.in_space.degrees + p.in_time.degrees for p in parts)

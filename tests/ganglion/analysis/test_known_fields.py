@@ -96,6 +96,17 @@ def test_cells_with_nothing_to_say_and_a_movie_with_nothing_to_show(random):
     assert records("eval", train("ln", data=still))[0]["r"] == 0
 
 
+@pytest.mark.parametrize("shape", [(1, 1), (4, 5)])
+def test_cells_that_follow_one_binary_pixel_of_one_frame(random, shape):
+    movie = known_cells.noise(random, 3000, shape)
+    light, delays = movie[:, 0, 0] / 127.5 - 1, [0, 1, 2, 3] * 3
+    responses = [random.poisson(np.exp(-np.roll(light, delay))) for delay in delays]
+    found = records("fields", stored(movie, responses, 20))
+    assert [(cell["polarity"], cell["peak_ms"]) for cell in found] == [
+        ("OFF", 50 * n) for n in delays
+    ]
+
+
 def test_bars_edges_and_microns(random):
     movie = known_cells.noise(random, 9000, (1, 40))
     places = [(20, 4), (0, 2), (30, 1)]
