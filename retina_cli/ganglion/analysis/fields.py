@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from retina_cli.core.reporting.records import Record
+from retina_cli.ganglion.filters.places import size_of
 
 Polarity = Literal["ON", "OFF", "ON-OFF"]
 # The nonlinearity is read at these drives, in standard deviations of the filtered movie.
@@ -39,9 +40,7 @@ class ReceptiveField:
     @property
     def sigma_pixels(self) -> float | None:
         """The geometric mean over the sides that have more than one pixel."""
-        sides = np.diag(self.covariance) > 0
-        variance = np.linalg.det(self.covariance[sides][:, sides])
-        return float(variance ** (0.5 / sides.sum())) if sides.any() else None
+        return size_of(self.covariance) if np.diag(self.covariance).any() else None
 
 
 @dataclass

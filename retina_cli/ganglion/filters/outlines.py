@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from retina_cli.ganglion.filters.places import Place
+from retina_cli.ganglion.filters.places import Place, size_of
 
 # A surround is this many times as wide as its centre, and at most this share of its height.
 NARROWEST_SURROUND, WIDEST_SURROUND, HIGHEST_SURROUND = 1.8, 6.0, 0.5
@@ -26,9 +26,7 @@ class Outline(NamedTuple):
 
     @property
     def place(self) -> Place:
-        sides = np.diag(self.covariance) > 0
-        area = np.linalg.det(self.covariance[sides][:, sides])
-        return Place(self.centre[0], self.centre[1], float(area ** (0.5 / max(1, sides.sum()))))
+        return Place(self.centre[0], self.centre[1], size_of(self.covariance))
 
 
 def fit_outline(image: np.ndarray, near: Place, with_surround: bool = True) -> Outline:

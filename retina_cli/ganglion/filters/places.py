@@ -20,3 +20,9 @@ class Place(NamedTuple):
     def is_near(self, other: "Place", share: float) -> bool:
         """Whether its centre and its size are within this share of the other's size."""
         return bool(np.abs(np.subtract(self, other)).max() < share * other.size)
+
+
+def size_of(covariance: np.ndarray) -> float:
+    """An ellipse's standard deviation: the geometric mean over the sides along which it has any."""
+    sides = np.diag(covariance) > 0
+    return float(np.linalg.det(covariance[sides][:, sides]) ** (0.5 / max(1, sides.sum())))
