@@ -1,6 +1,7 @@
 """What every phosphene model offers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
@@ -13,6 +14,10 @@ from retina_cli.prosthesis.phosphenes.layout import Layout
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+
+PullBack = Callable[[np.ndarray], np.ndarray]
+"""A gradient by the percepts (N, pixels) to the gradient by the stimuli."""
 
 
 class Quantity(NamedTuple):
@@ -33,6 +38,7 @@ class PhospheneModel(ABC):
     """Stimuli to percepts, for one patient and one resolution.
 
     A stimulus is (electrodes,) if the model has one quantity, and else (electrodes, quantities).
+    The first is the amplitude, in multiples of each electrode's threshold.
 
     Arguments:
         layout: The electrodes, and the field to simulate.
@@ -77,3 +83,16 @@ class PhospheneModel(ABC):
     @abstractmethod
     def differentiable_percepts(self, stimuli: "Tensor") -> "Tensor":
         """The same with gradients, on the device of `stimuli`."""
+
+    def linearised(self, stimuli: np.ndarray) -> tuple[np.ndarray, PullBack]:
+        """`percepts`, and their gradient as a function. A model may be faster without torch."""
+        import torch
+
+        with torch.enable_grad():
+            leaf = torch.from_numpy(stimuli).requires_grad_()
+            percepts = self.differentiable_percepts(leaf)
+
+        def pull_back(upstream: np.ndarray) -> np.ndarray:
+            return torch.autograd.grad(percepts, leaf, torch.from_numpy(upstream))[0].numpy()
+
+        return percepts.detach().numpy(), pull_back

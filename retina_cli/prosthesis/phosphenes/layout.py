@@ -17,6 +17,8 @@ class Layout:
     field: np.ndarray
     """The part of the visual field that is simulated: xmin, xmax, ymin and ymax in degrees."""
     alive: np.ndarray
+    hole: np.ndarray | None = None
+    """A rectangle within `field`, in the same form, whose pixels a model may leave dark."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -26,8 +28,21 @@ class Layout:
         """The field's width over its height."""
         return float((self.field[1] - self.field[0]) / (self.field[3] - self.field[2]))
 
+    def pixel_degrees(self, resolution: int) -> tuple[np.ndarray, np.ndarray]:
+        """The x and the y of each pixel's centre, as (H, W) with row 0 at the top."""
+        xmin, xmax, ymin, ymax = self.field
+        x, y = np.meshgrid(np.linspace(xmin, xmax, resolution), np.linspace(ymax, ymin, resolution))
+        return x, y
+
+    def needed(self, resolution: int) -> np.ndarray:
+        """(pixels,): whether each lies outside the hole."""
+        if self.hole is None:
+            return np.ones(resolution**2, bool)
+        (x, y), (xmin, xmax, ymin, ymax) = self.pixel_degrees(resolution), self.hole
+        return ((x < xmin) | (x > xmax) | (y < ymin) | (y > ymax)).ravel()
+
     @property
     def digest(self) -> str:
         """A name for all that a percept depends on."""
-        parts = (self.microns, self.field, self.alive)
+        parts = [self.microns, self.field, self.alive, *([] if self.hole is None else [self.hole])]
         return self.eye + hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()
