@@ -1,0 +1,1 @@
+"""The scoreboard model, and the forms in which it is computed."""
