@@ -44,6 +44,8 @@ kernel: Any = numba.njit(
     _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy"
 )
 inlined: Any = numba.njit(inline="always")
+# Likewise called by compiled code only, but free to make arrays.
+allocating: Any = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
 
 
 def compiled(function: Callable[..., Any], parallel: bool = False) -> Any:
@@ -216,6 +218,95 @@ def elu(x: Any) -> Any:
     r = bounded - halvings * 0.6931471805599453
     series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
     return if_greater(0.0, x, series * _power_of_two(halvings) - 1, x)
+
+
+@intrinsic
+def larger(_: Any, left: Any, right: Any) -> Any:
+    """In each lane, the larger of two numbers. `right` if either is NaN."""
+
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+    return _lanewise(emit, left, right)
+
+
+def _define_reduction(combine: Callable[..., Any]) -> Any:
+    @intrinsic
+    def reduce(_: Any, lanes: Any) -> Any:
+        def code(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            vector = values[0]
+            while half := vector.type.count // 2:
+                orders = [ir.VectorType(INT, half)(list(range(i, i + half))) for i in (0, half)]
+                vector = combine(
+                    builder, *(builder.shuffle_vector(vector, vector, o) for o in orders)
+                )
+            return builder.extract_element(vector, INT(0))
+
+        return types.float32(lanes), code
+
+    return reduce
+
+
+sum_of_lanes = _define_reduction(lambda builder, a, b: builder.fadd(a, b))
+largest_lane = _define_reduction(
+    lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b)
+)
+
+
+@intrinsic
+def _shifted_to_exponent(_: Any, lanes: Any) -> Any:
+    """The lowest bits of each number, moved to where a float32 keeps its exponent."""
+
+    def emit(builder: Any, vector: Any) -> Any:
+        integers = ir.VectorType(INT, lanes.width)
+        bits = builder.shl(builder.bitcast(vector, integers), integers([23] * lanes.width))
+        return builder.bitcast(bits, vector.type)
+
+    return _lanewise(emit, lanes)
+
+
+@inlined
+def exp2(x: Any) -> Any:
+    """2 to the power of x, for x below 127, to 3e-6 of itself.
+
+    It is never less than 2^-60, so that its products do not become subnormal, and slow.
+    """
+    bounded = larger(x, -60.0)
+    # Adding 1.5 * 2^23 rounds to a whole number, and leaves that in the lowest bits.
+    rounded = bounded + (12582912.0 + 127)
+    r = bounded - (rounded - (12582912.0 + 127))
+    series = 0.99999926 + r * (0.69312181 + r * (0.24024745 + r * (0.05591794 + r * 0.00957012)))
+    return series * _shifted_to_exponent(rounded)
+
+
+@intrinsic
+def _binary_exponent(_: Any, lanes: Any) -> Any:
+    def emit(builder: Any, vector: Any) -> Any:
+        integers = ir.VectorType(INT, lanes.width)
+        biased = builder.lshr(builder.bitcast(vector, integers), integers([23] * lanes.width))
+        return builder.sitofp(builder.sub(biased, integers([127] * lanes.width)), vector.type)
+
+    return _lanewise(emit, lanes)
+
+
+@intrinsic
+def _mantissa(_: Any, lanes: Any) -> Any:
+    def emit(builder: Any, vector: Any) -> Any:
+        integers = ir.VectorType(INT, lanes.width)
+        bits = builder.and_(builder.bitcast(vector, integers), integers([2**23 - 1] * lanes.width))
+        return builder.bitcast(builder.or_(bits, integers([127 << 23] * lanes.width)), vector.type)
+
+    return _lanewise(emit, lanes)
+
+
+@inlined
+def log2(x: Any) -> Any:
+    """The binary logarithm, to within 3e-6. Anything below 2^-60 gives -60."""
+    bounded = larger(x, 2.0**-60)
+    r = _mantissa(bounded) - 1.5
+    series = 0.14171789 + r * (-0.07037664 + r * (0.04392962 + r * -0.02569132))
+    series = 0.58496304 + r * (0.96182124 + r * (-0.32065230 + r * series))
+    return _binary_exponent(bounded) + series
 
 
 def _tile(rows: int, width: int, sliding: bool = False) -> Any:

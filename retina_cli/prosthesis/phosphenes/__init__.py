@@ -5,6 +5,7 @@ from retina_cli.prosthesis.phosphenes.base import PhospheneModel
 
 MODELS = {
     "axon-map": "axon_map.model.AxonMap",
+    "biphasic": "biphasic.model.Biphasic",
     "scoreboard": "scoreboard.model.Scoreboard",
 }
 

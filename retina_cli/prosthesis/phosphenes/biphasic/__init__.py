@@ -1,0 +1,1 @@
+"""The biphasic Axon Map, and the kernels that compute it."""

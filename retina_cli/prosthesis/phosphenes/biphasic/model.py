@@ -1,0 +1,122 @@
+"""The biphasic model as a phosphene model. numba and torch are imported only when they are due."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from retina_cli.core.storage.cache import Arrays
+from retina_cli.prosthesis.phosphenes.axon_map.constants import AxonMapConstants
+from retina_cli.prosthesis.phosphenes.base import PhospheneModel, PullBack, Quantity
+from retina_cli.prosthesis.phosphenes.biphasic.effects import Effects
+from retina_cli.prosthesis.phosphenes.biphasic.geometry import Geometry, build_geometry
+
+if TYPE_CHECKING:
+    import torch
+
+    from retina_cli.prosthesis.phosphenes.biphasic.dense import DenseBiphasic
+
+# In multiplications of the Axon Map's kernel: an electrode's field at a segment, most of which are
+# interpolated, and comparing a segment with the strongest so far.
+COST_OF_A_FIELD, COST_OF_A_COMPARISON = 2, 10
+
+
+class Biphasic(PhospheneModel):
+    """The Axon Map, with each phosphene's brightness, width and length set by its pulse train.
+
+    A stimulus is (electrodes, 3): amplitude in multiples of threshold, frequency in Hz, and phase
+    duration in ms. An electrode is off if its amplitude or its frequency is zero.
+
+    The gradient is exact for electrodes that are on. Brightness jumps as one comes on, so at an
+    amplitude of zero the gradient is the slope of the straight line to threshold: that of amplitude
+    times the phosphene at threshold, seen from each pixel's present winning segment. Where a whole
+    axon is dark, the winner is its most sensitive segment. A search can thus switch electrodes on.
+    An electrode that is dead, or has a frequency of zero, has no gradient.
+
+    References:
+        Granley and Beyeler (2021), "A computational model of phosphene appearance for epiretinal
+        prostheses", as pulse2percept 0.11 implements it.
+    """
+
+    Constants = AxonMapConstants
+    quantities = (Quantity("amplitude", "uA"), Quantity("frequency", "Hz"), Quantity("phase", "ms"))
+    scales_with_stimulus = False
+    constants: AxonMapConstants
+
+    def build_tables(self) -> Arrays:
+        return build_geometry(self.layout, self.constants, self.resolution)._asdict()
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        return Geometry(**self.tables)
+
+    @cached_property
+    def effects(self) -> Effects:
+        return Effects(self.constants.rho_um, self.constants.lambda_um)
+
+    @property
+    def multiplications(self) -> int:
+        geometry = self.geometry
+        boxes = geometry.boxes[..., None]
+        gaps = (np.abs(geometry.electrodes - boxes[:, :2]) - boxes[:, 2:]).clip(0)
+        # At twice threshold a phosphene reaches about 7 rho.
+        near = (np.hypot(gaps[:, 0], gaps[:, 1]) < 7 * self.constants.rho_um).sum()
+        fields = COST_OF_A_FIELD * near * geometry.tiles[:1, :, 0].size
+        return int(fields + COST_OF_A_COMPARISON * np.diff(geometry.axons).sum())
+
+    def percepts(self, stimuli: np.ndarray) -> np.ndarray:
+        return self._simulate(self.effects(stimuli), track=False)[0]
+
+    def linearised(self, stimuli: np.ndarray) -> tuple[np.ndarray, PullBack]:
+        from retina_cli.prosthesis.phosphenes.biphasic import kernel
+
+        stimuli = stimuli.copy()  # The caller may change its own before pulling back.
+        _, size, streak = factors = self.effects(stimuli)
+        percepts, phosphenes, winners = self._simulate(factors, track=True)
+
+        def pull_back(upstream: np.ndarray) -> np.ndarray:
+            upstream = self._blended(upstream, self.geometry.blending.T)
+            upstream = np.ascontiguousarray(upstream, np.float32).reshape(percepts.shape)
+            out = np.empty_like(phosphenes)
+            kernel.gradients(self.geometry, phosphenes, upstream, winners, out)
+            return self.effects.pull_back(stimuli, size, streak, out * self._scales)
+
+        return percepts, pull_back
+
+    def differentiable_percepts(self, stimuli: "torch.Tensor") -> "torch.Tensor":
+        from retina_cli.prosthesis.phosphenes.biphasic.gradients import LinearisedFunction
+
+        if stimuli.is_cpu:
+            return LinearisedFunction.apply(stimuli, self)
+        return self._dense.to(stimuli.device)(stimuli)
+
+    def _simulate(
+        self, factors: tuple[np.ndarray, ...], track: bool
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The percepts, the kernel's phosphenes and, if `track`, each axon's winning segment."""
+        from retina_cli.prosthesis.phosphenes.biphasic import kernel
+
+        geometry, phosphenes = self.geometry, np.array(factors, np.float32) * self._scales
+        count, whole = phosphenes.shape[1], self.layout.hole is None
+        out = np.zeros((count, self.resolution**2), np.float32)
+        winners = np.empty((count, len(geometry.pixels) * track), np.int32)
+        kernel.percepts(geometry, phosphenes, phosphenes[1].argsort(), whole, out, winners)
+        return self._blended(out, geometry.blending), phosphenes, winners
+
+    @cached_property
+    def _scales(self) -> np.ndarray:
+        """(3, 1, electrodes): what turns brightness, size and streak into the kernel's units."""
+        scales = np.broadcast_arrays(self.layout.alive, self.effects.rho**2, self.effects.lam**2)
+        return np.array(scales, np.float32)[:, None]
+
+    @staticmethod
+    def _blended(images: np.ndarray, blending: np.ndarray) -> np.ndarray:
+        if size := len(blending):
+            return (blending @ images.reshape(-1, size, size)).reshape(images.shape)
+        return images
+
+    @cached_property
+    def _dense(self) -> "DenseBiphasic":
+        from retina_cli.prosthesis.phosphenes.biphasic.dense import DenseBiphasic
+
+        return DenseBiphasic(self.geometry, self.effects, self.layout.alive, self.resolution)
