@@ -19,7 +19,7 @@ TILTED = {"model": "scoreboard", "rotation_deg": 25, "x_um": -700, "dead": ("B2"
 FORMS = {
     "matrix": Patient(rows=4, cols=5, rho_um=600, **TILTED),
     "values": Patient(rows=20, cols=24, pitch_um=200, rho_um=40, eye="left", **TILTED),
-    "lattice_shape": Patient(rows=20, cols=24, pitch_um=70, rho_um=150, **TILTED),
+    "lattice_shape": Patient(rows=30, cols=40, pitch_um=70, rho_um=300, **TILTED),
 }
 
 
