@@ -388,6 +388,18 @@ def product(a: np.ndarray, b: np.ndarray, out: np.ndarray, add: bool) -> None:
                 _narrow_tile(a, b, out, row, column, add)
 
 
+DOUBLE = 2 * NARROW
+_DOUBLE_ROWS = 4 if _ROOMY else 2
+_double_tile = _tile(_DOUBLE_ROWS, DOUBLE)
+
+
+@inlined
+def slim_product(a: np.ndarray, b: np.ndarray, out: np.ndarray, add: bool) -> None:
+    """`product` for an `out` that is `DOUBLE` wide. Inlined, since it is for tiny matrices."""
+    for row in range(0, len(a), _DOUBLE_ROWS):
+        _double_tile(a, b, out, row, 0, add)
+
+
 @intrinsic
 def matrix(_: Any, array: Any, start: Any, shape: Any, steps: Any) -> Any:
     """A view of contiguous `array` whose [i, j] is flat[start + i * steps[0] + j * steps[1]]."""

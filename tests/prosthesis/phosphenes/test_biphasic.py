@@ -106,13 +106,19 @@ def test_percepts_are_those_of_pulse2percept(name):
     assert_close(model._dense(torch.from_numpy(stimuli[1:3])).numpy(), expected[1:3])
 
 
+def test_errors_do_not_add_up_over_many_electrodes():
+    model = build({"rows": 24, "cols": 24, "pitch_um": 60, "rho_um": 200, "lambda_um": 300})
+    stimuli = draw(model, (1, 1.2), (0.45, 0.45), share=1, count=1)
+    assert_close(model.percepts(stimuli), model._dense(torch.from_numpy(stimuli)).numpy())
+
+
 @pytest.mark.parametrize("phases", [(0.45, 0.45), (0.2, 2)])
 def test_gradients_match_finite_differences(phases):
-    model = build(PATIENTS["blended"])
+    model = build(PATIENTS["blended"], 7)
     stimulus, upstream = draw(model, (1, 4), phases, share=1, count=1), noise(model, 1)
     ours = model.linearised(stimulus)[1](upstream)[0]
     steps = 2e-3 * stimulus * np.eye(stimulus.size, dtype=np.float32).reshape(-1, *ours.shape)
-    dense = build(PATIENTS["blended"])._dense.double()
+    dense = build(PATIENTS["blended"], 7)._dense.double()
     changes = dense(torch.tensor(stimulus + steps).double())
     changes -= dense(torch.tensor(stimulus - steps).double())
     expected = (changes.numpy() @ upstream[0]).reshape(ours.shape) / (4e-3 * stimulus[0])

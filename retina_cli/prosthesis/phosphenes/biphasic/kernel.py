@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from retina_cli.core.simd import (
+    DOUBLE,
     NARROW,
     allocating,
     exp2,
@@ -20,14 +21,15 @@ from retina_cli.core.simd import (
     largest_lane,
     load,
     log2,
+    matrix,
     prange,
-    product,
+    slim_product,
     store,
     sum_of_lanes,
     threaded,
 )
-from retina_cli.prosthesis.phosphenes.biphasic.geometry import TILE, Geometry
-from retina_cli.prosthesis.phosphenes.biphasic.interpolation import PIECE
+from retina_cli.prosthesis.phosphenes.biphasic.geometry import NODES_AT_ONCE, Geometry
+from retina_cli.prosthesis.phosphenes.biphasic.interpolation import BUNDLES, STEPS
 
 Array = np.ndarray
 
@@ -40,6 +42,8 @@ FAINT = 0.4
 CUTS = (3e-6, 1e-8)
 # The error allowed in interpolating between streaks.
 STREAK_TOLERANCE = 1e-5
+# In evaluations of one Gaussian at one node.
+COST_OF_INTERPOLATING = 1500
 LANE_NUMBERS = np.arange(NARROW, dtype=np.float32)
 # Adding a window of this to a vector rules out its first lanes, or its last.
 EDGES = np.repeat(np.array([-np.inf, 0, -np.inf], np.float32), NARROW)
@@ -56,7 +60,7 @@ def _aligned(rows: int, columns: int) -> Array:
 
 @inlined
 def _whole_vectors(count: int) -> int:
-    return -(-count // TILE) * TILE
+    return -(-count // DOUBLE) * DOUBLE
 
 
 @kernel
@@ -76,7 +80,7 @@ def _list_active(geometry: Geometry, phosphenes: Array, order: Array, active: Ar
 
 @inlined
 def _shared_streaks(streaks: Array) -> Array:
-    """A few streaks, between which those of all electrodes can be interpolated.
+    """The logarithms of a few streaks, between which all electrodes' can be interpolated.
 
     Sensitivity is bounded within pi / 2 of the real axis of the streak's logarithm, which gives
     the rate at which Chebyshev's interpolation converges.
@@ -103,6 +107,7 @@ def _weigh(active: Array, count: int, shared: Array, layer: int, brightest: floa
 
 @kernel
 def _list_near(box: Array, active: Array, count: int, cut: float, near: Array) -> int:
+    """List the electrodes whose Gaussians exceed 2^cut within `box`. Gives their number."""
     for start in range(0, count, NARROW):
         x, y = load(active, (X, start), NARROW) - box[0], load(active, (Y, start), NARROW) - box[1]
         x, y = larger(larger(x, 0.0 - x) - box[2], 0.0), larger(larger(y, 0.0 - y) - box[3], 0.0)
@@ -114,41 +119,53 @@ def _list_near(box: Array, active: Array, count: int, cut: float, near: Array) -
     return found
 
 
-@kernel
-def _cheapest_scheme(geometry: Geometry, tile: int, active: Array, near: Array) -> tuple[int, int]:
-    """A scheme of interpolation, and how many of the electrodes are too narrow for it."""
-    best, least = (len(geometry.node_counts) - 1, 0), (len(near) + 4) * PIECE
-    for scheme in range(len(geometry.node_counts) - 1):
-        narrow, limit = 0, geometry.least_variances[tile, scheme]
+@inlined
+def _cheapest_schemes(
+    geometry: Geometry, tile: int, active: Array, near: Array
+) -> tuple[int, int, int]:
+    """A scheme for the narrowest of the electrodes, how many take it, and one for the rest."""
+    fine = 0
+    while len(near) and active[VARIANCE, near[0]] < geometry.least_variances[fine]:
+        fine += 1
+    nodes = geometry.schemes[tile, fine, 0] * geometry.schemes[tile, fine, 1]
+    best, least, narrow = (fine, 0, fine), len(near) * nodes, 0
+    for coarse in range(fine - 1, -1, -1):
+        limit = geometry.least_variances[coarse]
         while narrow < len(near) and active[VARIANCE, near[narrow]] < limit:
             narrow += 1
-        # Interpolating from a node costs about as much as four electrodes do there.
-        cost = (len(near) - narrow + 4) * geometry.node_counts[scheme]
-        cost += (narrow + 4) * PIECE if narrow else 0
+        fewer = geometry.schemes[tile, coarse, 0] * geometry.schemes[tile, coarse, 1]
+        cost = narrow * nodes + (len(near) - narrow) * fewer + COST_OF_INTERPOLATING
         if cost < least:
-            best, least = (scheme, narrow), cost
-        if not narrow:
-            break
+            best, least = (fine, narrow, coarse), cost
     return best
 
 
 @kernel
-def _tile_field(
-    geometry: Geometry, tile: int, scheme: int, active: Array, near: Array, work: Array, add: bool
-) -> None:
-    """The field of the electrodes `near`, as (TILE, PIECE) in the first rows of `work`."""
-    count = geometry.node_counts[scheme]
-    for node in range(count):
-        segment = geometry.nodes[scheme, node]
-        x = load(geometry.tiles, (tile, segment, 0, 0), TILE)
-        y = load(geometry.tiles, (tile, segment, 1, 0), TILE)
-        total = filled(0.0, TILE)
+def _sum_gaussians(nodes: Array, active: Array, near: Array, out: Array) -> None:
+    for node in range(0, nodes.shape[1], NODES_AT_ONCE):
+        x, y = load(nodes, (X, node), NODES_AT_ONCE), load(nodes, (Y, node), NODES_AT_ONCE)
+        total = filled(0.0, NODES_AT_ONCE)
         for place in range(len(near)):
             index = near[place]
             dx, dy = x - active[X, index], y - active[Y, index]
             total = total + exp2((dx * dx + dy * dy) * active[RATE, index]) * active[WEIGHT, index]
-        store(work, (TILE + node, 0), total)
-    product(work[TILE : TILE + count].T, geometry.weights[scheme], work[:TILE], add)
+        store(out, (node,), total)
+
+
+@inlined
+def _tile_field(
+    geometry: Geometry, scheme: Array, active: Array, near: Array, work: Array, add: bool
+) -> None:
+    """Put the field of the electrodes `near` in `work[0]`, piece by piece, or add it."""
+    bundles, steps, first_node, first_weight = scheme[0], scheme[1], scheme[2], scheme[3]
+    _sum_gaussians(
+        geometry.nodes[:, first_node : first_node + bundles * steps], active, near, work[2]
+    )
+    across = matrix(geometry.weights, first_weight, (bundles, BUNDLES), (BUNDLES, 1))
+    along = matrix(geometry.weights, first_weight + across.size, (steps, STEPS), (STEPS, 1))
+    by_step = matrix(work[1], 0, (steps, BUNDLES), (BUNDLES, 1))
+    slim_product(matrix(work[2], 0, (steps, bundles), (1, steps)), across, by_step, False)
+    slim_product(by_step.T, along, matrix(work, 0, (BUNDLES, STEPS), (STEPS, 1)), add)
 
 
 @kernel
@@ -163,18 +180,20 @@ def _field(
     field: Array,
 ) -> None:
     """The summed Gaussians at every segment, or their binary logarithm."""
-    direct, cut = len(geometry.node_counts) - 1, np.float32(np.log2(CUTS[int(exactly)]))
-    for tile in range(len(geometry.tiles)):
+    cut = np.float32(np.log2(CUTS[int(exactly)]))
+    for tile in range(len(geometry.pieces)):
         found = near[: _list_near(geometry.boxes[tile], active, count, cut, near)]
-        scheme, narrow = _cheapest_scheme(geometry, tile, active, found)
+        fine, narrow, coarse = _cheapest_schemes(geometry, tile, active, found)
         if exactly and len(found):
-            scheme, narrow = direct, 0
-        _tile_field(geometry, tile, scheme, active, found[narrow:], work, False)
+            narrow, coarse = 0, len(geometry.least_variances) - 1
+        _tile_field(geometry, geometry.schemes[tile, coarse], active, found[narrow:], work, False)
         if narrow:
-            _tile_field(geometry, tile, direct, active, found[:narrow], work, True)
-        for piece in range(TILE):
-            values = load(work, (piece, 0), PIECE)
-            store(field, (geometry.starts[tile, piece],), log2(values) if logarithm else values)
+            _tile_field(geometry, geometry.schemes[tile, fine], active, found[:narrow], work, True)
+        for piece in range(BUNDLES):
+            start = geometry.pieces[tile, piece]
+            if start >= 0:
+                values = load(work, (0, piece * STEPS), STEPS)
+                store(field, (start,), log2(values) if logarithm else values)
 
 
 @inlined
@@ -202,6 +221,7 @@ def _scan(
     winners: Array,
     track: bool,
 ) -> None:
+    """Inlined, so that each pair of `mixed` and `track` gets a loop of its own."""
     for axon in range(len(geometry.axons)):
         first, last, soma = geometry.axons[axon, 0], geometry.axons[axon, 1], geometry.somas[axon]
         start = first & -NARROW
@@ -265,8 +285,9 @@ def _percept(
     brightest = active[BRIGHTNESS, :count].max()
     shared = _shared_streaks(active[STREAK, :count])
     fields, rates = _aligned(len(shared), geometry.segments.shape[1]), _aligned(1, len(shared))[0]
-    work, near = _aligned(TILE + PIECE, PIECE), np.empty(count, np.uint32)
+    work, near = _aligned(3, BUNDLES * STEPS), np.empty(count, np.uint32)
     best = _aligned(1, _whole_vectors(len(geometry.pixels)))[0]
+    # The second attempt, for a faint percept, takes no shortcuts.
     for attempt in range(2):
         for layer in range(len(shared)):
             rates[layer] = FALL * np.exp(-shared[layer])
@@ -296,6 +317,7 @@ def percepts(
 def _gradient(
     geometry: Geometry, phosphenes: Array, upstream: Array, winners: Array, out: Array
 ) -> None:
+    # For each axon: its winner's x and y, that one's distance² from the soma, and `upstream`.
     seen = _aligned(4, _whole_vectors(len(winners)))
     seen[:, len(winners) :] = 0
     for axon in range(len(winners)):
@@ -308,12 +330,12 @@ def _gradient(
         across, along = phosphenes[1, electrode], phosphenes[2, electrode]
         x, y = geometry.electrodes[0, electrode], geometry.electrodes[1, electrode]
         rate_across, rate_along = FALL / across, FALL / along
-        total = by_across = by_along = filled(0.0, TILE)
-        for start in range(0, seen.shape[1], TILE):
-            dx, dy = load(seen, (0, start), TILE) - x, load(seen, (1, start), TILE) - y
-            square, travelled = dx * dx + dy * dy, load(seen, (2, start), TILE)
+        total = by_across = by_along = filled(0.0, DOUBLE)
+        for start in range(0, seen.shape[1], DOUBLE):
+            dx, dy = load(seen, (0, start), DOUBLE) - x, load(seen, (1, start), DOUBLE) - y
+            square, travelled = dx * dx + dy * dy, load(seen, (2, start), DOUBLE)
             share = exp2(square * rate_across + travelled * rate_along) * load(
-                seen, (3, start), TILE
+                seen, (3, start), DOUBLE
             )
             total = total + share
             by_across, by_along = by_across + share * square, by_along + share * travelled

@@ -10,15 +10,15 @@ from retina_cli.prosthesis.phosphenes.axon_map.constants import AxonMapConstants
 from retina_cli.prosthesis.phosphenes.base import PhospheneModel, PullBack, Quantity
 from retina_cli.prosthesis.phosphenes.biphasic.effects import Effects
 from retina_cli.prosthesis.phosphenes.biphasic.geometry import Geometry, build_geometry
+from retina_cli.prosthesis.phosphenes.biphasic.interpolation import AT_THRESHOLD
 
 if TYPE_CHECKING:
     import torch
 
     from retina_cli.prosthesis.phosphenes.biphasic.dense import DenseBiphasic
 
-# In multiplications of the Axon Map's kernel: an electrode's field at a segment, most of which are
-# interpolated, and comparing a segment with the strongest so far.
-COST_OF_A_FIELD, COST_OF_A_COMPARISON = 2, 10
+# Each takes as long as this many of the Axon Map's multiplications, with half the electrodes on.
+COST_OF_A_GAUSSIAN, COST_OF_A_SEGMENT, COST_OF_A_COMPARISON = 9, 48, 14
 
 
 class Biphasic(PhospheneModel):
@@ -59,10 +59,11 @@ class Biphasic(PhospheneModel):
         geometry = self.geometry
         boxes = geometry.boxes[..., None]
         gaps = (np.abs(geometry.electrodes - boxes[:, :2]) - boxes[:, 2:]).clip(0)
-        # At twice threshold a phosphene reaches about 7 rho.
-        near = (np.hypot(gaps[:, 0], gaps[:, 1]) < 7 * self.constants.rho_um).sum()
-        fields = COST_OF_A_FIELD * near * geometry.tiles[:1, :, 0].size
-        return int(fields + COST_OF_A_COMPARISON * np.diff(geometry.axons).sum())
+        # A usual phosphene reaches about 7 rho, and takes the scheme that serves at threshold.
+        near = (np.hypot(gaps[:, 0], gaps[:, 1]) < 7 * self.constants.rho_um).sum(axis=1)
+        gaussians = near @ geometry.schemes[:, AT_THRESHOLD, :2].prod(axis=1)
+        work = gaussians, geometry.segments.shape[1], np.diff(geometry.axons).sum()
+        return int(np.dot(work, (COST_OF_A_GAUSSIAN, COST_OF_A_SEGMENT, COST_OF_A_COMPARISON)))
 
     def percepts(self, stimuli: np.ndarray) -> np.ndarray:
         return self._simulate(self.effects(stimuli), track=False)[0]
@@ -84,10 +85,10 @@ class Biphasic(PhospheneModel):
         return percepts, pull_back
 
     def differentiable_percepts(self, stimuli: "torch.Tensor") -> "torch.Tensor":
-        from retina_cli.prosthesis.phosphenes.biphasic.gradients import LinearisedFunction
+        from retina_cli.prosthesis.phosphenes.gradients import kernel_percepts
 
         if stimuli.is_cpu:
-            return LinearisedFunction.apply(stimuli, self)
+            return kernel_percepts(self, stimuli)
         return self._dense.to(stimuli.device)(stimuli)
 
     def _simulate(
