@@ -22,7 +22,7 @@ from retina_cli.prosthesis.phosphenes.biphasic.model import Biphasic
 
 RESOLUTION, BATCH = 49, 128
 # The fastest batch for dense PyTorch.
-DENSE_BATCH = 1
+DENSE_BATCH = 4
 
 
 def draw(count: int, phases: tuple[float, float]) -> np.ndarray:
@@ -76,6 +76,15 @@ def main() -> None:
             (lambda batch=batch: model.percepts(batch), len(batch)),
             pulse2percept=(predictor(peer, batch[0]), 1),
         )
+    # pulse2percept's own defaults. Its time falls with lambda far more than ours does.
+    short = Biphasic(
+        patient.layout, patient.replace(rho_um=300, lambda_um=500).constants, RESOLUTION
+    )
+    race(
+        "biphasic, rho 300 and lambda 500",
+        (lambda: short.percepts(stimuli), BATCH),
+        pulse2percept=(predictor(peer_of(short), stimuli[0]), 1),
+    )
     # Our own form for GPUs, which shares segments between pixels and differentiates only winners.
     race(
         "biphasic, forward and backward",
