@@ -1,5 +1,7 @@
 import os
 import warnings
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,8 +15,9 @@ from pulse2percept.models.retina import AxonMapSpatial
 from pulse2percept.stimuli import Stimulus
 from support import refusal, retina
 
-from retina_cli import Patient, Simulator, TorchSimulator
-from retina_cli.prosthesis.phosphenes.axon_map.dense import DenseAxonMap
+from retina_cli import Patient, RetinaError, Simulator, TorchSimulator
+from retina_cli.prosthesis.phosphenes.axon_map import anatomy, dense
+from retina_cli.prosthesis.phosphenes.axon_map.model import AxonMap
 
 patients = st.builds(
     lambda implant, **keys: Patient(**implant, **keys),
@@ -56,6 +59,21 @@ def reference(simulator):
         ).build()
 
 
+def predicted(simulator, stimuli):
+    model, times = reference(simulator), np.arange(float(len(stimuli)))
+    stimulus = Stimulus(stimuli.T, electrodes=model.implant.electrode_names, time=times)
+    return model.predict_percept(stimulus, t_percept=times).data.transpose(2, 0, 1)
+
+
+def segment_rows(simulator):
+    """pulse2percept's weight of each electrode at each segment, and the length of each axon."""
+    model = reference(simulator)
+    segments = torch.tensor(model.axon_contrib, dtype=torch.float64)
+    distances = torch.cdist(segments[:, :2], torch.tensor(simulator.layout.microns))
+    rows = segments[:, 2:] * torch.exp(-(distances**2) / (2 * model.rho**2))
+    return rows, (model.axon_idx_end - model.axon_idx_start).tolist()
+
+
 def random_stimuli(simulator, count):
     return np.random.default_rng(1).uniform(-3, 3, (count, len(simulator.electrodes))).astype("f4")
 
@@ -71,27 +89,16 @@ def random_stimuli(simulator, count):
 @example(Patient(implant="ArgusII", rotation_deg=40, y_um=500, meridian_blend_deg=1), 12)
 def test_percepts_match_pulse2percept(patient, resolution):
     simulator = Simulator(patient, resolution)
-    model, stimuli, times = reference(simulator), random_stimuli(simulator, 5), np.arange(5.0)
-    stimulus = Stimulus(stimuli.T, electrodes=model.implant.electrode_names, time=times)
-    expected = model.predict_percept(stimulus, t_percept=times).data.transpose(2, 0, 1)
-    np.testing.assert_allclose(simulator(stimuli), expected, atol=1e-4, rtol=0)
+    stimuli = random_stimuli(simulator, 5)
+    np.testing.assert_allclose(simulator(stimuli), predicted(simulator, stimuli), atol=1e-4, rtol=0)
     assert not list(Path().iterdir())
 
 
 def test_gradients_match_dense_autograd():
     module = TorchSimulator("paper", 9)
-    model = reference(module.simulator)
-    segments = torch.tensor(model.axon_contrib, dtype=torch.float64)
-    electrodes = torch.tensor(
-        model.implant.electrode_array.coordinates()[:, :2], dtype=torch.float64
-    )
-    rows = segments[:, 2:] * torch.exp(
-        -(torch.cdist(segments[:, :2], electrodes) ** 2) / (2 * 400**2)
-    )
+    rows, lengths = segment_rows(module.simulator)
     stimuli = torch.tensor(random_stimuli(module.simulator, 150), requires_grad=True)
-    axons = (stimuli.double() @ rows.T).split(
-        (model.axon_idx_end - model.axon_idx_start).tolist(), dim=1
-    )
+    axons = (stimuli.double() @ rows.T).split(lengths, dim=1)
     dense = torch.cat([axon.gather(1, axon.abs().argmax(1, keepdim=True)) for axon in axons], dim=1)
     weights = torch.randn(dense.shape, generator=torch.Generator().manual_seed(0))
     ours, theirs = (
@@ -114,7 +121,7 @@ def test_gradients_match_dense_autograd():
 )
 def test_the_path_for_gpus_matches_the_kernel(device):
     module = TorchSimulator(Patient(rows=3, cols=4, meridian_blend_deg=1, dead=("A2",)), 11)
-    dense = DenseAxonMap(module.simulator.model.geometry, 12, 11) if device == "cpu" else module
+    dense = module.simulator.model._dense if device == "cpu" else module
     stimuli = torch.tensor(random_stimuli(module.simulator, 7), requires_grad=True)
     ours, theirs = module(stimuli).flatten(1), dense(stimuli.to(device)).flatten(1).cpu()
     torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
@@ -129,6 +136,69 @@ def test_a_percept_does_not_depend_on_its_batch():
     np.testing.assert_array_equal(simulator(stimuli)[137], simulator(stimuli[137]))
     assert simulator(stimuli[:0]).shape == (0, 9, 9)
     assert TorchSimulator("paper", 9)(torch.full((1, 81), torch.nan)).isnan().all()
+
+
+@pytest.mark.parametrize("blend", [0, 1])
+def test_a_few_stimuli_have_the_percepts_and_gradients_of_many(blend):
+    simulator = Simulator(Patient(rows=3, cols=4, rho_um=120, meridian_blend_deg=blend), 11)
+    stimuli = random_stimuli(simulator, 70)
+    stimuli[::2] = (stimuli[::2] - 1.5).clip(0)
+    upstream = np.random.default_rng(2).normal(size=(70, 121))
+    percepts, pull_back = simulator.model.linearised(stimuli)
+    gradients = pull_back(upstream)
+
+    def few(start):
+        percepts, pull_back = simulator.model.linearised(stimuli[start : start + 2])
+        return percepts, pull_back(upstream[start : start + 2])
+
+    with ThreadPoolExecutor(2) as pool:
+        ours = [
+            np.concatenate(parts) for parts in zip(*pool.map(few, range(0, 70, 2)), strict=True)
+        ]
+    np.testing.assert_array_equal(ours[0], percepts)
+    np.testing.assert_allclose(ours[1], gradients, atol=1e-4)
+
+
+@pytest.mark.parametrize("path", ["few", "many", "dense"])
+def test_a_dark_pixel_has_the_gradient_of_its_best_driven_segment(path):
+    simulator = Simulator(Patient(rows=3, cols=4, rho_um=200, lambda_um=600, y_um=800), 7)
+    rows, lengths = segment_rows(simulator)
+    expected = sum(axon[axon.sum(dim=1).argmax()] for axon in rows.split(lengths))
+    zeros = torch.zeros(70 if path == "many" else 1, 12, requires_grad=True)
+    model = simulator.model
+    percepts = (model._dense if path == "dense" else model.differentiable_percepts)(zeros)
+    percepts.sum().backward()
+    assert not percepts.any()
+    np.testing.assert_allclose(zeros.grad[-1], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("margin", [2, -1])
+def test_a_hole_is_dark_and_leaves_the_rest(margin):
+    simulator = Simulator("paper", 9)
+    hole = simulator.layout.field + margin * np.array([1, -1, 1, -1])
+    layout, stimuli = replace(simulator.layout, hole=hole), random_stimuli(simulator, 20)
+    model = AxonMap(layout, simulator.patient.constants, 9)
+    expected = predicted(simulator, stimuli).reshape(20, -1) * layout.needed(9)
+    for count in (1, 20):
+        np.testing.assert_allclose(model.percepts(stimuli[:count]), expected[:count], atol=1e-4)
+
+
+def test_variants_of_a_patient_share_their_traced_axons(monkeypatch):
+    patient = Patient(rows=3, cols=4, field_deg=(-5, 4, -3, 3))
+    Simulator(patient, 8)(np.ones(12))
+    monkeypatch.delattr(anatomy, "build_model")
+    variant = Simulator(patient.replace(rho_um=310, lambda_um=720, x_um=90, rotation_deg=4), 8)
+    stimuli = random_stimuli(variant, 3)
+    np.testing.assert_allclose(variant(stimuli), predicted(variant, stimuli), atol=1e-4)
+
+
+def test_tables_that_cannot_fit_are_refused(monkeypatch):
+    monkeypatch.setattr(dense, "MOST_BYTES", 1e5)
+    with pytest.raises(RetinaError, match="on a GPU"):
+        _ = Simulator("paper", 9).model._dense
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=1e5))
+    with pytest.raises(RetinaError, match="GB of memory"):
+        Simulator("paper", 9).model.build_tables()
 
 
 def test_the_command_takes_one_stimulus_in_any_type():

@@ -1,9 +1,10 @@
-"""The Axon Map and its gradient in numba. Each vector lane carries one stimulus."""
+"""The Axon Map and its gradient in numba, for many stimuli. Each vector lane carries one."""
 
 import numpy as np
 
 from retina_cli.core.simd import (
     LANES,
+    filled,
     if_greater,
     inlined,
     kernel,
@@ -17,15 +18,19 @@ from retina_cli.core.simd import (
     thread_count,
     threaded,
 )
-from retina_cli.prosthesis.phosphenes.axon_map.geometry import BLOCK, Geometry
+from retina_cli.prosthesis.phosphenes.axon_map.geometry import BLOCK, DARK, Geometry
 
 Array = np.ndarray
 
 
-def percepts(geometry: Geometry, stimuli: Array, out: Array, winners: Array) -> None:
-    """Fill `out` (N, pixels) and, unless it is empty, `winners` (groups, pixels, LANES)."""
+def percepts(geometry: Geometry, stimuli: Array, keep_winners: bool) -> tuple[Array, Array]:
+    """(N, pixels), and the winners (groups, pixels, LANES) as `block * BLOCK + segment`."""
+    out = np.empty((len(stimuli), len(geometry.resting)), np.float32)
+    groups = -(-len(stimuli) // LANES) if keep_winners else 0
+    winners = np.empty((groups, out.shape[1], LANES), np.float32)
     work = _work_space(len(stimuli), stimuli.shape[1], out.shape[1])
     _percepts_threaded(geometry, stimuli, out, winners, *work)
+    return out, winners
 
 
 def gradients(geometry: Geometry, upstream: Array, winners: Array, out: Array) -> None:
@@ -48,24 +53,13 @@ def _transpose(source: Array, target: Array) -> None:
 
 
 @inlined
-def _block(geometry: Geometry, index: int) -> tuple[Array, Array, Array, Array]:
+def _block(geometry: Geometry, index: int) -> tuple[Array, Array, Array, range]:
     start, end = geometry.blocks[index], geometry.blocks[index + 1]
     near = geometry.electrodes[start[1] : end[1]]
-    rank = (end[2] - start[2]) // len(near)
-    mixing = matrix(geometry.mixing, start[2], (rank, len(near)), (len(near), 1))
-    return (
-        geometry.basis[start[0] : end[0], :rank],
-        near,
-        mixing,
-        geometry.reaches[start[3] : end[3]],
-    )
-
-
-@kernel
-def _blend(blending: Array, source: Array, target: Array) -> None:
-    shape = (len(blending), len(blending) * LANES)
-    steps = (shape[1], 1)
-    product(blending, matrix(source, 0, shape, steps), matrix(target, 0, shape, steps), False)
+    rank = end[0] - start[0]
+    mixing = matrix(geometry.mixing, start[2], (rank, len(near)), (1, rank))
+    basis = matrix(geometry.basis, start[0] * BLOCK, (start[4], rank), (1, BLOCK))
+    return basis, near, mixing, range(start[3], end[3])
 
 
 @kernel
@@ -82,18 +76,33 @@ def _strongest(
             store(gathered, (row, 0), load(stimuli, (near[row], 0), LANES))
         product(mixing, gathered, coefficients, False)
         product(basis, coefficients, fields, False)
-        for reach in range(len(reaches)):
-            pixel, first, length, start = reaches[reach]
+        for reach in reaches:
+            pixel, _, first, length = geometry.reaches[reach]
+            sensitivity = geometry.sensitivity[reach, first:]
             best, place = load(image, (pixel, 0), LANES), load(winner, (pixel, 0), LANES)
             peak = magnitude(best)
             for step in range(length):
-                value = load(fields, (first + step, 0), LANES) * geometry.sensitivity[start + step]
+                value = load(fields, (first + step, 0), LANES) * sensitivity[step]
                 size = magnitude(value)
                 best = if_greater(size, peak, value, best)
-                place = if_greater(size, peak, geometry.blocks[index, 0] + first + step, place)
+                place = if_greater(size, peak, index * BLOCK + first + step, place)
                 peak = if_greater(size, peak, size, peak)
             store(image, (pixel, 0), best)
             store(winner, (pixel, 0), place)
+
+
+@kernel
+def _rest_dark_pixels(geometry: Geometry, stimuli: Array, image: Array, winner: Array) -> None:
+    largest = filled(0.0, LANES)
+    for electrode in range(len(stimuli)):
+        size = magnitude(load(stimuli, (electrode, 0), LANES))
+        largest = if_greater(size, largest, size, largest)
+    for pixel in range(len(image)):
+        entry = geometry.resting[pixel]
+        if entry >= 0:
+            resting = geometry.reaches[entry // BLOCK, 1] * BLOCK + entry % BLOCK
+            size, place = magnitude(load(image, (pixel, 0), LANES)), load(winner, (pixel, 0), LANES)
+            store(winner, (pixel, 0), if_greater(size, largest * DARK, place, resting))
 
 
 @kernel
@@ -106,14 +115,13 @@ def _pull_back(
     for index in range(len(geometry.blocks) - 1):
         basis, near, mixing, reaches = _block(geometry, index)
         fields[: len(basis)] = 0
-        for reach in range(len(reaches)):
-            pixel, first, length, start = reaches[reach]
+        for reach in reaches:
+            pixel, _, first, length = geometry.reaches[reach]
+            sensitivity = geometry.sensitivity[reach, first:]
             upstream, place = load(image, (pixel, 0), LANES), load(winner, (pixel, 0), LANES)
             for step in range(length):
-                distance = magnitude(place - (geometry.blocks[index, 0] + first + step))
-                share = (
-                    if_greater(distance, 0.5, 0.0, upstream) * geometry.sensitivity[start + step]
-                )
+                distance = magnitude(place - (index * BLOCK + first + step))
+                share = if_greater(distance, 0.5, 0.0, upstream) * sensitivity[step]
                 store(fields, (first + step, 0), load(fields, (first + step, 0), LANES) + share)
         product(basis.T, fields, coefficients, False)
         product(mixing.T, coefficients, gathered, False)
@@ -135,9 +143,7 @@ def _percept_group(
     _transpose(stimuli, by_electrode[0])
     image = by_pixel[0]
     _strongest(geometry, by_electrode, by_segment, image, winner)
-    if len(geometry.blending):
-        _blend(geometry.blending, image, by_pixel[1])
-        image = by_pixel[1]
+    _rest_dark_pixels(geometry, by_electrode[0], image, winner)
     _transpose(image[:, : len(out)], out)
 
 
@@ -153,9 +159,6 @@ def _gradient_group(
 ) -> None:
     image = by_pixel[0]
     _transpose(upstream, image)
-    if len(geometry.blending):
-        _blend(geometry.blending.T, image, by_pixel[1])
-        image = by_pixel[1]
     _pull_back(geometry, by_electrode, by_segment, image, winner)
     _transpose(by_electrode[0, :, : len(out)], out)
 
