@@ -53,6 +53,11 @@ def with_gradient(simulate: Callable, stimuli: np.ndarray) -> tuple[Callable, in
     return lambda: simulate(leaf).square().sum().backward(), len(stimuli)
 
 
+def linearised(simulator: Simulator, stimuli: np.ndarray) -> np.ndarray:
+    percepts, pull_back = simulator.model.linearised(stimuli)
+    return pull_back(2 * percepts)
+
+
 def main(resolution: int = 28, side: int = 9, rho: int = 400) -> None:
     reuse_freed_memory()
     changes = {"rows": side, "cols": side, "pitch_um": 4000 / (side - 1), "rho_um": rho}
@@ -89,6 +94,11 @@ def main(resolution: int = 28, side: int = 9, rho: int = 400) -> None:
         "forward and backward",
         with_gradient(module, stimuli[:1024]),
         dense_PyTorch=with_gradient(plain, some),
+    )
+    race(
+        "one percept and its gradient",
+        (lambda: linearised(simulator, few[:1]), 1),
+        dense_PyTorch=with_gradient(plain, few[:1]),
     )
     with tempfile.TemporaryDirectory() as folder:
         store = Path(folder) / "pairs"
