@@ -47,6 +47,9 @@ Limit = Annotated[int | None, Option(min=1, help="Encoders: use only the first s
 Refine = Annotated[
     int, Option(min=0, metavar="STEPS", help="Encoders: gradient steps on each stimulus.")
 ]
+Exact = Annotated[
+    bool, Option("--exact", help="Encoders: allow for no faults, and no doubt about the patient.")
+]
 Data = Annotated[
     Path | None, Option(help="Cell models: the recording. Default: the one trained on.")
 ]

@@ -5,6 +5,7 @@ from typer import Option
 
 from retina_cli.commands.options import (
     Device,
+    Exact,
     Force,
     OptionalFolder,
     Scheduler,
@@ -49,6 +50,7 @@ def run(
         int | None, Option(help="Encoders: pixels along each side of the field.")
     ] = None,
     targets: Targets = None,
+    exact: Exact = False,
     epochs: Annotated[int | None, Option(help="Passes over the data.")] = None,
     steps: Annotated[int | None, Option(help="Gradient steps.")] = None,
     minutes: Annotated[float | None, Option(help="Train for this long.")] = None,
@@ -116,6 +118,7 @@ def run(
         patient=patient,
         resolution=resolution,
         targets=targets,
+        exact=exact,
         epochs=epochs,
         steps=steps,
         minutes=minutes,

@@ -1,6 +1,11 @@
 """Pairs and encoders' runs of older formats. The numbers here belong to those formats."""
 
+from typing import TYPE_CHECKING
+
 from retina_cli.core.storage.migrations import Section
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def pairs_from_format_1(settings: Section, facts: Section) -> None:
@@ -14,6 +19,8 @@ def pairs_from_format_1(settings: Section, facts: Section) -> None:
 def run_from_format_1(settings: Section, facts: Section) -> None:
     pairs_from_format_1(settings, facts)
     settings["parent"] = settings.pop("from")
+    if settings["model"] in ("e2e", "cinn-tuned"):
+        settings["options"]["exact"] = True
     normalised = {"peak": 3.0, "faintest": 0.01}
     side = min(settings["resolution"], max(32, round(2 * len(facts["electrodes"]) ** 0.5)))
     facts["architecture"] = {
@@ -25,3 +32,13 @@ def run_from_format_1(settings: Section, facts: Section) -> None:
         "cinn-tuned": normalised,
         "e2e": {"input_side": side},
     }[settings["model"]]
+
+
+def weights_from_format_1(stored: "dict[str, Tensor]") -> "dict[str, Tensor]":
+    """Downsampling kept a weight for every electrode and pixel, nearly all of them zero."""
+    weights = dict(stored)
+    for prefix in ("", "baseline."):
+        if (areas := weights.pop(f"{prefix}areas", None)) is not None:
+            kept = areas.topk(max(1, int(areas.count_nonzero(dim=1).max())), dim=1)
+            weights |= {f"{prefix}sources": kept.indices, f"{prefix}shares": kept.values}
+    return weights

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from pydantic import ValidationInfo, field_validator
+from torch import Tensor
 
 from retina_cli.core.errors import Damaged, RetinaError
 from retina_cli.core.settings import Scalar
@@ -12,7 +13,7 @@ from retina_cli.core.storage.runs import RUN, Run, RunFacts, RunSettings, model_
 from retina_cli.core.training.devices import seeded
 from retina_cli.prosthesis.encoders import MODELS, encoder_class
 from retina_cli.prosthesis.encoders.base import Encoder, EncoderArchitecture
-from retina_cli.prosthesis.migrations import run_from_format_1
+from retina_cli.prosthesis.migrations import run_from_format_1, weights_from_format_1
 from retina_cli.prosthesis.patient.description import Patient, PatientKeys
 
 
@@ -38,6 +39,7 @@ class EncoderSettings(RunSettings):
 class EncoderFacts(RunFacts):
     pairs: int | None
     electrodes: list[str]
+    patient_file: str | None = None
 
 
 class EncoderRun(Run):
@@ -52,7 +54,11 @@ class EncoderRun(Run):
         self.settings = self.store.settings_as(EncoderSettings)
         self.facts = self.store.facts_as(EncoderFacts)
         self.patient, self.resolution = Patient(**self.settings.patient), self.settings.resolution
+        self.patient.file = self.facts.patient_file
         self.encoder_class = encoder_class(self.model)
+
+    def migrated_weights(self, stored: dict[str, Tensor]) -> dict[str, Tensor]:
+        return weights_from_format_1(stored) if self.store.format == 1 else stored
 
     @property
     def architecture(self) -> EncoderArchitecture:

@@ -16,7 +16,7 @@ from retina_cli.core.training.devices import seeded
 from retina_cli.core.training.loop import Job
 from retina_cli.core.training.plans import Plan, Recipe, Training, require_room
 from retina_cli.prosthesis.data import augment
-from retina_cli.prosthesis.data.pairs import DEFAULT_PATH, PairArrays, Pairs
+from retina_cli.prosthesis.data.pairs import DEFAULT_PATH, Pairs
 from retina_cli.prosthesis.data.targets import (
     BUILT_IN,
     DEFAULT,
@@ -29,8 +29,11 @@ from retina_cli.prosthesis.encoders import encoder_class
 from retina_cli.prosthesis.encoders.base import Encoder, EncoderOptions, PairBatch
 from retina_cli.prosthesis.encoders.training_data import TrainingData
 from retina_cli.prosthesis.patient.description import Patient, PatientSource
-from retina_cli.prosthesis.patient.simulator import DEFAULT_RESOLUTION
+from retina_cli.prosthesis.patient.expected_error import ExpectedError
+from retina_cli.prosthesis.patient.limits import amplitudes_of
+from retina_cli.prosthesis.patient.simulator import fitting_resolution
 from retina_cli.prosthesis.patient.torch_simulator import TorchSimulator
+from retina_cli.prosthesis.patient.usefulness import never_stimulates, require_useful_currents
 from retina_cli.prosthesis.runs import EncoderFacts, EncoderRun, EncoderSettings
 
 FEWEST_PAIRS = 10
@@ -55,6 +58,7 @@ def plan(
     kind = encoder_class(recipe.model)
     parent = _parent(recipe.model, start_from)
     pairs, patient, resolution = _settle_patient(kind, data, parent, patient, resolution)
+    _check_patient(recipe.model, patient)
     simulator = TorchSimulator(patient, resolution)
     options = _options(recipe, parent, simulator)
     source = DEFAULT if targets is None else targets
@@ -71,7 +75,9 @@ def plan(
 
     def start(device: str) -> Training:
         training, validation = pictures.split()
-        given = TrainingData(simulator, training, device, pairs, parent)
+        given = TrainingData(
+            ExpectedError(simulator, not options.robust), training, device, pairs, parent
+        )
         return Training(
             _job(build().to(device), given, validation, recipe.seed),
             facts=partial(
@@ -81,6 +87,7 @@ def plan(
                 architecture=architecture.model_dump(mode="json"),
                 pairs=pairs.count if pairs else None,
                 electrodes=simulator.simulator.electrodes,
+                patient_file=patient.file,
             ),
             seen=lambda: {} if pairs else {"pictures": pictures.sketches()},
         )
@@ -137,11 +144,18 @@ def _settle_patient(
         patient, resolution = pairs.patient, pairs.resolution if resolution is None else resolution
     if pairs and kind.learns_from_pairs and pairs.count < FEWEST_PAIRS:
         raise RetinaError(f"{pairs.path} has {pairs.count} pairs. Training needs {FEWEST_PAIRS}.")
-    return (
-        pairs,
-        patient or Patient.load(),
-        DEFAULT_RESOLUTION if resolution is None else resolution,
-    )
+    patient = patient or Patient.load()
+    return pairs, patient, fitting_resolution(patient) if resolution is None else resolution
+
+
+def _check_patient(model: str, patient: Patient) -> None:
+    limits = patient.limits
+    if limits.ranges and encoder_class(model).learns_from_pairs:
+        raise RetinaError(
+            f"{model} learns only an amplitude for each electrode, and {limits.ranges[0]} is a "
+            "range. Give the patient one value, or use --model solver or e2e."
+        )
+    require_useful_currents(patient)
 
 
 def _options(
@@ -172,7 +186,14 @@ def _job(encoder: Encoder, data: TrainingData, validation: Targets, seed: int) -
         held_out: Batch,
     ) -> Job[Batch]:
         def validate() -> dict[str, float]:
-            percepts = data.simulator(encoder(watched.targets))
+            stimuli = encoder(watched.targets)
+            if (
+                watched.targets.any()
+                and not amplitudes_of(stimuli).any()
+                and encoder.limits.stepped
+            ):
+                raise never_stimulates(encoder.patient)
+            percepts = data.simulator.seen(stimuli)
             return {
                 "val_loss": _mean_loss(loss, held_out, data.device),
                 "val_mse": (percepts - watched.targets).square().mean().item(),
@@ -184,14 +205,11 @@ def _job(encoder: Encoder, data: TrainingData, validation: Targets, seed: int) -
         views = partial(_picture_batches, data, size, encoder.resolution, seed)
         return job(STEPS_PER_EPOCH, views, partial(encoder.picture_loss, data=data), watched)
 
-    def as_tensors(arrays: PairArrays) -> PairBatch:
-        return PairBatch(data.tensor(arrays.stimuli), data.tensor(arrays.percepts))
-
     return job(
         pairs.steps_per_epoch(size),
-        lambda epoch, skip: map(as_tensors, pairs.batches(size, seed, epoch, skip)),
+        lambda epoch, skip: map(data.pair_batch, pairs.batches(size, seed, epoch, skip)),
         encoder.pair_loss,
-        as_tensors(pairs.validation()),
+        data.pair_batch(pairs.validation()),
     )
 
 

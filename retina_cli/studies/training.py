@@ -29,6 +29,7 @@ def train(
     patient: "Patient | Path | str | None" = None,
     resolution: int | None = None,
     targets: "np.ndarray | Path | str | None" = None,
+    exact: bool | None = None,
     preset: str = "quick",
     seed: int = 0,
     epochs: int | None = None,
@@ -64,6 +65,7 @@ def train(
         patient: Encoders: a `Patient`, a patient file, or "paper". Default: that of the pairs.
         resolution: Encoders: pixels along each side of the field.
         targets: Encoders: "mnist-5k", "mnist", "shapes", a folder, a file, or an (N, H, W) array.
+        exact: e2e, solver and cinn-tuned: allow for no faults, and no doubt about the patient.
         preset: "quick" is sized for a laptop, and "paper" is as published.
         seed: For everything random.
         epochs, steps, minutes: The length of training, which ends at the first that it reaches.

@@ -83,6 +83,11 @@ class TargetBlock(NamedTuple):
     origins: list[tuple[str, int]]
     """Each one's file, and its frame there counted from 0."""
 
+    def follows(self, video: bool) -> np.ndarray:
+        """Which are the next frame after the picture before them. With `video`, all are."""
+        later = np.array([frame > 0 for _, frame in self.origins])
+        return video | (later & ~np.isnan(self.seconds))
+
 
 def read_pictures(source: ArraySource, frame: Frame) -> Iterator[Pictures]:
     """Every picture of an array, a file or a folder, in blocks of bounded size."""

@@ -1,5 +1,6 @@
 """Random stimuli and their percepts, in a sharded zarr group."""
 
+import math
 from collections.abc import Iterator
 from functools import lru_cache, partial
 from pathlib import Path
@@ -52,6 +53,7 @@ class PairsSettings(Settings):
 
 class PairsFacts(Settings):
     electrodes: list[str]
+    patient_file: str | None = None
 
 
 class PairArrays(NamedTuple):
@@ -98,8 +100,8 @@ def generate_pairs(
     if not scheduler:
         choose_device(device)
     simulator = Simulator(patient, resolution := settings.resolution)
-    electrodes = len(simulator.layout)
-    row_bytes = 4 * (electrodes + resolution**2)
+    shape = patient.stimulus_shape
+    row_bytes = 4 * (math.prod(shape) + resolution**2)
     chunk = min(n, 1 << (CHUNK_BYTES // row_bytes).bit_length() - 1)
     shard = chunk * min(CHUNKS_PER_SHARD, -(-n // chunk))
 
@@ -111,7 +113,7 @@ def generate_pairs(
         if "tables" not in whole:
             np.savez(draft.path / TABLES, allow_pickle=False, **simulator.model.tables)
             draft.finish_piece("tables", [TABLES])
-        for name, row in {"stimulus": (electrodes,), "percept": (resolution, resolution)}.items():
+        for name, row in {"stimulus": shape, "percept": (resolution, resolution)}.items():
             (draft.path / name / "zarr.json").unlink(missing_ok=True)  # It may be torn.
             zarr.create_array(
                 draft.path / name,
@@ -129,7 +131,7 @@ def generate_pairs(
             for count, written in enumerate(results, len(done) + 1):
                 draft.files |= written
                 report(min(n, count * shard))
-        return PairsFacts(electrodes=simulator.electrodes)
+        return PairsFacts(electrodes=simulator.electrodes, patient_file=patient.file)
 
     return write_store(output, PAIRS, settings, fill, force=force)
 
@@ -137,14 +139,16 @@ def generate_pairs(
 def draw_stimuli(simulator: Simulator, count: int, random: np.random.Generator) -> np.ndarray:
     """Uniform amplitudes. Each stimulus has its own share of active electrodes, also uniform."""
     patient, limits, alive = simulator.patient, simulator.patient.limits, simulator.layout.alive
-    patient.require_amplitudes_only()
     low, high = limits.amplitude
     amplitudes = low + (high - low) * random.random((count, len(alive)), np.float32)
     most = min(1.0, (limits.max_active or len(alive)) / alive.sum())
     share = most * random.random((count, 1), np.float32)
     stimuli = np.where((random.random(amplitudes.shape, np.float32) < share) & alive, amplitudes, 0)
-    if limits == Patient.load("paper").limits:
-        return stimuli.astype(np.float32)  # Spares the paper's patient the import of torch.
+    if patient.pulsed:
+        timing = [random.uniform(*ends, stimuli.shape) for ends in limits.timing.values()]
+        stimuli = np.stack([stimuli, *timing], axis=2)
+    if limits in (Patient.load("paper").limits, Patient().limits):
+        return stimuli.astype(np.float32)  # Spares the usual patients the import of torch.
     import torch
 
     from retina_cli.prosthesis.patient.limits import Limits
@@ -191,6 +195,7 @@ class Pairs:
         self.path, settings = self.store.path, self.store.settings_as(PairsSettings)
         self.patient, self.resolution = Patient(**settings.patient), settings.resolution
         self.count = settings.n
+        self.patient.file = self.store.facts_as(PairsFacts).patient_file
         for name in ("stimulus", "percept"):
             self.store.verified(f"{name}/zarr.json")
         self._stimulus, self._percept = _arrays(self.path, "r")

@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 
 class PairBatch(NamedTuple):
     stimuli: Tensor
-    """(N, electrodes)"""
+    """Amplitudes (N, electrodes), in thresholds."""
     percepts: Tensor
-    """(N, H, W)"""
+    """(N, H, W), on the scale of pictures."""
 
     def part(self, rows: slice) -> "PairBatch":
         return PairBatch(self.stimuli[rows], self.percepts[rows])
@@ -32,8 +32,22 @@ class EncoderOptions(Schedule):
     """What a user may set. The defaults are the quick preset."""
 
     @property
+    def robust(self) -> bool:
+        """Whether it allows for faults, and for doubt about the patient."""
+        return False
+
+    @property
     def needs_labels(self) -> bool:
         return False
+
+
+class RobustOptions(EncoderOptions):
+    exact: bool = False
+    """Take the patient file at its word: no faults, no doubt, and no cost for stray light."""
+
+    @property
+    def robust(self) -> bool:
+        return not self.exact
 
 
 class EncoderArchitecture(Settings):
@@ -47,7 +61,7 @@ class EncoderArchitecture(Settings):
 
 
 class Encoder(nn.Module, ABC):
-    """Targets (N, H, W) in [0, 1] to stimuli (N, electrodes) within the patient's limits.
+    """Targets (N, H, W) in [0, 1] to stimuli within the patient's limits, in the patient's units.
 
     Arguments:
         patient: Whose electrodes to drive.
@@ -87,7 +101,8 @@ class Encoder(nn.Module, ABC):
 
     @abstractmethod
     def propose(self, targets: Tensor) -> Tensor:
-        """Stimuli, before the limits."""
+        """Stimuli before the limits, in `limits.units`. Amplitudes alone, (N, electrodes), do for
+        any phosphene model."""
 
     def prepare(self, data: "TrainingData") -> None:
         """Set weights from the data, before any gradient step."""
@@ -98,12 +113,15 @@ class Encoder(nn.Module, ABC):
 
     def picture_loss(self, batch: "PictureBatch", data: "TrainingData") -> Tensor:
         """By default, the error of what the patient sees."""
-        return functional.mse_loss(data.simulator(self(batch.targets)), batch.targets)
+        return functional.mse_loss(data.simulator.seen(self(batch.targets)), batch.targets)
 
     def forward(self, targets: Tensor) -> Tensor:
         return self.deliver(self.propose(targets), targets)
 
     def deliver(self, proposed: Tensor, targets: Tensor) -> Tensor:
         """Apply the limits. A black target gets no current."""
-        lit = targets.flatten(1).amax(dim=1, keepdim=True) > 0
-        return torch.where(lit, self.limits(proposed), 0.0)
+        if self.limits.pulsed and proposed.ndim == 2:
+            proposed = functional.pad(proposed[..., None], (0, 2), value=1.0)
+        lit = targets.flatten(1).amax(dim=1) > 0
+        lit = lit.view(-1, *[1] * (proposed.ndim - 1))
+        return self.limits(torch.where(lit, proposed * self.limits.units, 0.0))

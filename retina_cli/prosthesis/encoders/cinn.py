@@ -53,7 +53,8 @@ class Cinn(ConditionalFlow):
 
     def pair_loss(self, batch: PairBatch) -> Tensor:
         stimuli, percepts = batch
-        if self.training and (self.patient.limits.levels or self.patient.limits.max_active):
+        limits = self.patient.limits
+        if self.training and (limits.levels or limits.max_active or self.patient.pulsed):
             # Such stimuli are mostly exact zeros, and a density fitted to them peaks at darkness.
             stimuli = stimuli + SMOOTHING * self.scale_of(percepts) * torch.randn_like(stimuli)
         elif self.training and self.options.speckle:

@@ -72,7 +72,7 @@ class EndToEnd(Encoder):
             for _ in range(self.options.blocks)
         )
         # Without the norms, one bad step early on can cost several percent of MSE for good.
-        self.norm, self.last = nn.LayerNorm(width), nn.Linear(width, self.electrodes)
+        self.norm, self.last = nn.LayerNorm(width), nn.Linear(width, self.limits.units.numel())
 
     def propose(self, targets: Tensor) -> Tensor:
         small = (
@@ -85,7 +85,10 @@ class EndToEnd(Encoder):
             for block in self.blocks:
                 features = features + block(features)
             correction = self.last(self.norm(features)).float()
-        return self.baseline.propose(targets) + self.baseline.gain.detach() * correction
+        start, gain = self.baseline.propose(targets), self.baseline.gain.detach()
+        if self.limits.pulsed:  # A frequency or a phase is corrected on the scale of its range.
+            gain = torch.cat([gain[None], 1 - self.limits.least_timing / self.limits.units[0, 1:]])
+        return start + gain * correction.view_as(start)
 
     @torch.no_grad()
     def prepare(self, data: "TrainingData") -> None:

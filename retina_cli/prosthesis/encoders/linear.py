@@ -52,8 +52,8 @@ def ridge_inverse(data: "TrainingData", ridge: float, most: int | None = None) -
     assert data.pairs
     basis = _span_of_percepts(data) if data.pairs.resolution**2 > MOST_DIRECTIONS else None
     gram = cross = torch.zeros((), dtype=torch.float64, device=data.device)
-    for batch in data.pairs.in_order(most):
-        stimuli, percepts = data.tensor(batch.stimuli), data.tensor(batch.percepts).flatten(1)
+    for batch in map(data.pair_batch, data.pairs.in_order(most)):
+        stimuli, percepts = batch.stimuli, batch.percepts.flatten(1)
         features = percepts if basis is None else percepts @ basis
         gram = gram + (features.T @ features).double()
         cross = cross + (features.T @ stimuli).double()

@@ -10,20 +10,18 @@ from retina_cli.core.errors import UsageError
 from retina_cli.core.settings import Positive
 from retina_cli.core.training.devices import mixed_precision
 from retina_cli.prosthesis.data.augment import jitter
-from retina_cli.prosthesis.encoders.base import Encoder, EncoderOptions
+from retina_cli.prosthesis.encoders.base import Encoder, RobustOptions
 
 if TYPE_CHECKING:
     from retina_cli.prosthesis.data.targets import PictureBatch
     from retina_cli.prosthesis.encoders.training_data import TrainingData
 
 LEGIBILITY = 0.04
-# The weight, beside the MSE, of the penalty on proposing amplitudes that the device lacks.
-EXCESS_WEIGHT = 0.1
 # How hard a critic's view of the percept is shaken. See `jitter`.
 SHAKE = 0.5
 
 
-class PerceptOptions(EncoderOptions):
+class PerceptOptions(RobustOptions):
     loss: Literal["mse", "legibility"] = "mse"
     legibility: Positive = LEGIBILITY
     """The weight of the critics' cross-entropy beside the MSE."""
@@ -45,9 +43,11 @@ def percept_loss(
     data: "TrainingData",
 ) -> Tensor:
     """How far the percepts of `proposed` are from the batch's targets."""
-    percepts = data.simulator(encoder.deliver(proposed, batch.targets))
-    loss = functional.mse_loss(percepts, batch.targets)
-    loss = loss + EXCESS_WEIGHT * encoder.limits.excess(proposed)
+    stimuli, error = encoder.deliver(proposed, batch.targets), data.error
+    # Training meets one plausible patient in a step, and validation meets them all.
+    turns = [int(torch.randint(error.draws, ()))] if encoder.training else range(error.draws)
+    outcomes = [error(stimuli, batch.targets, turn) for turn in turns]
+    loss, percepts = torch.stack([errors for errors, _ in outcomes]).mean(), outcomes[0][1]
     if options.loss == "mse":
         return loss
     assert batch.labels is not None

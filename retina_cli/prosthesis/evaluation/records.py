@@ -10,7 +10,7 @@ from retina_cli.core.training.timing import time_model
 from retina_cli.prosthesis.evaluation import faults
 from retina_cli.prosthesis.evaluation.shared_targets import Perceive, SharedTargets
 from retina_cli.prosthesis.inference.refine import optimum as search_optimum
-from retina_cli.prosthesis.inference.trained import TrainedEncoder
+from retina_cli.prosthesis.inference.trained import Encoding, TrainedEncoder
 
 
 def evaluate(
@@ -28,7 +28,9 @@ def evaluate(
 
 
 def _through(encoder: TrainedEncoder, group: SharedTargets, refine: int) -> Perceive:
-    return lambda images: group.simulator(encoder.encode_tensor(images, refine))
+    return lambda images: group.simulator.seen(
+        encoder.encode_tensor(images, Encoding(refine=refine))
+    )
 
 
 def _best_possible(group: SharedTargets) -> Perceive:

@@ -1,5 +1,6 @@
 """A trained encoder, for numpy arrays."""
 
+import math
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,10 +32,15 @@ class Encoding(Settings):
     """The options of `TrainedEncoder.encode`."""
 
     refine: int = Field(0, ge=0, le=10**9)
+    exact: bool = False
+    video: bool = False
     samples: int = Field(0, ge=0, le=10_000)
     search: int = Field(0, ge=0, le=10**9)
     temperature: NotNegative = 1.0
     seed: Seed = 0
+
+
+PLAIN = Encoding()
 
 
 class TrainedEncoder:
@@ -81,6 +87,8 @@ class TrainedEncoder:
         targets: ArrayLike | Path,
         *,
         refine: int = 0,
+        exact: bool = False,
+        video: bool = False,
         samples: int = 0,
         search: int = 0,
         temperature: float = 1.0,
@@ -91,60 +99,52 @@ class TrainedEncoder:
         Arguments:
             targets: Grey pictures, as floats in [0, 1], 8 or 16 bits, or 0/1. Or a file or folder.
             refine: Gradient steps on each stimulus, through the simulator.
+            exact: Refine or solve for the stated patient, with no faults or doubt.
+            video: The targets are frames in order, so each search starts from the last stimulus.
             samples: A cINN draws this many stimuli for each target: (N, samples, electrodes).
             search: A cINN searches its latent for this many steps, for a higher likelihood.
             temperature: The standard deviation of the samples' latents.
             seed: For those samples.
         """
-        asked = {"refine": refine, "samples": samples, "search": search, "seed": seed}
-        how = Encoding.parse(asked | {"temperature": temperature}, error=UsageError)
-        random = torch.Generator().manual_seed(how.seed)
+        asked: dict[str, object] = {
+            "refine": refine,
+            "exact": exact,
+            "samples": samples,
+            "search": search,
+        }
+        asked |= {"video": video, "temperature": temperature, "seed": seed}
+        feed = Feed(self, Encoding.parse(asked, error=UsageError))
         if isinstance(targets, str | Path):
-            blocks = (block.placed for block in read_targets([Path(targets)], self.frame()))
-            return np.concatenate([self.encode_with(block, how, random) for block in blocks])
-        return self.encode_with(targets, how, random)
-
-    def encode_with(self, targets: ArrayLike, how: Encoding, random: torch.Generator) -> np.ndarray:
-        """`encode`, for a caller whose blocks of targets share one stream of random numbers."""
+            blocks = read_targets([Path(targets)], self.frame())
+            return np.concatenate([feed(block.placed, block.follows(video)) for block in blocks])
         targets = as_array(targets, NAME)
         check_stack(targets.shape, NAME)
-        if (how.samples or how.search) and not self.flow:
-            raise UsageError(f"--samples and --search need a cINN, and this is {self.run.model}.")
-        if how.temperature != 1 and not how.samples:
-            raise UsageError("--temperature has no effect without --samples.")
-        stack, draws = targets if targets.ndim == 3 else targets[None], max(how.samples, 1)
-        if how.samples:
-            require_memory(4 * len(stack) * draws * len(self.electrodes), "Lower --samples.")
-        stimuli = np.empty((len(stack), draws, len(self.electrodes)), np.float32)
-        levels = array_levels(stack.dtype, [stack])
-        for rows in spans(len(stack), max(1, self.batch_size // draws)):
+        stack = targets if targets.ndim == 3 else targets[None]
+        shape = (len(stack), *[samples] * bool(samples), *self.patient.stimulus_shape)
+        if samples:
+            require_memory(4 * math.prod(shape), "Lower --samples.")
+        stimuli, levels = np.empty(shape, np.float32), array_levels(stack.dtype, [stack])
+        for rows in spans(len(stack), self.batch_size):
             placed = self.frame().place_array(to_unit_range(stack[rows], levels, NAME))
-            batch = torch.from_numpy(placed).to(self.device).repeat_interleave(draws, dim=0)
-            latent = None
-            if how.samples or how.search:
-                noise = torch.randn(len(batch), len(self.electrodes), generator=random)
-                latent = noise.to(self.device) * (how.temperature if how.samples else 0)
-            found = self.encode_tensor(batch, how.refine, latent, how.search)
-            stimuli[rows] = found.unflatten(0, (-1, draws)).cpu().numpy()
-        stimuli = stimuli if how.samples else stimuli[:, 0]
+            stimuli[rows] = feed(placed, np.full(len(placed), video))
         return stimuli if targets.ndim == 3 else stimuli[0]
 
     @torch.no_grad()
     def encode_tensor(
-        self, targets: Tensor, refine: int = 0, latent: Tensor | None = None, search: int = 0
+        self, targets: Tensor, how: Encoding = PLAIN, latent: Tensor | None = None
     ) -> Tensor:
         """Placed targets (N, resolution, resolution) on the device, to stimuli there."""
         if latent is not None and (flow := self.flow):
-            latent = flow.search(targets, latent, search) if search else latent
+            latent = flow.search(targets, latent, how.search) if how.search else latent
             stimuli = flow.deliver(flow.decode(latent, targets)[0], targets)
         else:
             stimuli = self.network(targets)
         if not stimuli.isfinite().all():
             raise RetinaError(f"{self.run.path} gives stimuli that are not finite. Train it again.")
-        if refine:
+        if how.refine:
             from retina_cli.prosthesis.inference.refine import refine as refined
 
-            stimuli = refined(stimuli, targets, self.simulator, self.network.limits, refine)
+            stimuli = refined(stimuli, targets, self.simulator, self.network.limits, how.refine)
         return stimuli
 
     def stimulus(self, targets: ArrayLike, frame_rate: float = 30.0, refine: int = 0) -> Any:
@@ -163,3 +163,37 @@ class TrainedEncoder:
             return Stimulus(stimuli[:, None], electrodes=self.electrodes)
         milliseconds = np.arange(len(stimuli)) * 1000 / frame_rate
         return Stimulus(stimuli.T, electrodes=self.electrodes, time=milliseconds)
+
+
+class Feed:
+    """Encodes blocks of placed targets in turn. They share one stream of random numbers, and a
+    frame of video may depend on the one before it."""
+
+    def __init__(self, encoder: TrainedEncoder, how: Encoding) -> None:
+        if (how.samples or how.search) and not encoder.flow:
+            raise UsageError(
+                f"--samples and --search need a cINN, and this is {encoder.run.model}."
+            )
+        if how.temperature != 1 and not how.samples:
+            raise UsageError("--temperature has no effect without --samples.")
+        self.encoder, self.how = encoder, how
+        self.random = torch.Generator().manual_seed(how.seed)
+
+    def __call__(self, targets: np.ndarray, follows: np.ndarray) -> np.ndarray:
+        """Float32 (N, resolution, resolution) to stimuli, with an axis for any samples.
+
+        `follows` (N,) marks each target that is the next frame after the one before it.
+        """
+        encoder, how, draws = self.encoder, self.how, max(self.how.samples, 1)
+        found = []
+        for rows in spans(len(targets), max(1, encoder.batch_size // draws)):
+            batch = (
+                torch.from_numpy(targets[rows]).to(encoder.device).repeat_interleave(draws, dim=0)
+            )
+            latent = None
+            if how.samples or how.search:
+                noise = torch.randn(len(batch), len(encoder.electrodes), generator=self.random)
+                latent = noise.to(encoder.device) * (how.temperature if how.samples else 0)
+            found.append(encoder.encode_tensor(batch, how, latent).unflatten(0, (-1, draws)))
+        stimuli = torch.cat(found).cpu().numpy()
+        return stimuli if how.samples else stimuli[:, 0]

@@ -1,21 +1,33 @@
 """What a device can deliver, as a layer that ends every encoder."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from retina_cli.core.errors import RetinaError
+from retina_cli.core.errors import RetinaError, listing
 from retina_cli.prosthesis.patient.description import Patient, PatientSource
+from retina_cli.prosthesis.patient.electrode_limits import (
+    BELOW_CHARGE,
+    away_from_zero,
+    levels_of,
+    towards_zero,
+)
 
 # Keeps a float32 sum under `max_total` in whatever order it is added up.
 BELOW_TOTAL = 1 - 1e-5
 
 
 class Limits(nn.Module):
-    """Maps any (N, electrodes) to stimuli within the patient's limits.
+    """Maps any stimuli to stimuli within the patient's limits, in the patient's units.
 
-    In turn: clip to `amplitude`, silence `dead`, keep the `max_active` strongest, scale down to
-    `max_total`, and round to `levels`. Gradients pass straight through clipping and rounding.
+    In turn: clip to `amplitude` and the charge density, silence `dead`, keep the `max_active`
+    strongest, scale down to `max_total`, and round to `levels`. Under the biphasic model, frequency
+    and phase are clipped to their ranges, and an amplitude below its threshold goes to the nearer
+    of that and zero. An electrode that is off has the lowest frequency and phase.
+
+    Gradients pass straight through rounding. A clipped value gets only a gradient that leads back.
 
     Arguments:
         patient: A `Patient`, a patient file, or "paper".
@@ -29,44 +41,101 @@ class Limits(nn.Module):
     def __init__(self, patient: PatientSource = "paper") -> None:
         super().__init__()
         patient = Patient.load(patient)
-        patient.require_amplitudes_only()
         self.bounds = bounds = patient.limits
-        alive = patient.layout.alive
-        self.alive: Tensor = nn.Buffer(torch.tensor(alive, dtype=torch.float32), persistent=False)
-        self.active = min(bounds.max_active or len(alive), len(alive))
-        self.low, self.high = _towards_zero(np.array(bounds.amplitude)).tolist()
+        self.shape, self.pulsed, each = (
+            patient.stimulus_shape,
+            patient.pulsed,
+            patient.electrode_limits,
+        )
+        self.alive, self.floor = _constant(each.usable), _constant(each.floor)
+        self.thresholds, self.charge = _constant(patient.thresholds), _constant(each.charge)
+        self.active = min(bounds.max_active or self.shape[0], self.shape[0])
+        self.low, self.high = towards_zero(np.array(bounds.amplitude)).tolist()
         if bounds.step:
-            low, high = bounds.amplitude
-            self.lowest, self.highest = -bounds.whole_steps(-low), bounds.whole_steps(high)
-            grid = np.arange(self.lowest, self.highest + 1) * bounds.step
-            levels = torch.from_numpy(_towards_zero(grid.clip(low, high)))
-            self.levels = nn.Buffer(levels, persistent=False)
+            self.levels, self.lowest = (
+                _constant(levels_of(bounds)),
+                -bounds.whole_steps(-bounds.amplitude[0]),
+            )
+        units = patient.thresholds
+        if self.pulsed:
+            least, most = np.array(list(bounds.timing.values())).T
+            units = np.column_stack([units, np.broadcast_to(most, (len(units), 2))])
+            # One value may have no float32 on both sides. The charge limit then wants the lower.
+            most = np.tile(towards_zero(most), (len(units), 1))
+            least = np.minimum(away_from_zero(least), most[0])
+            longest = BELOW_CHARGE * each.charge / np.maximum(each.floor, 1e-9)
+            most[:, 1] = longest.clip(least[1], most[:, 1])
+            self.least_timing, self.most_timing = _constant(least), _constant(most)
+        self.units = _constant(units)
+        """What encoders count in: thresholds, and the highest frequency and phase duration."""
+
+    @property
+    def stepped(self) -> bool:
+        """Whether a faint stimulus is rounded to nothing."""
+        return self.pulsed or bool(self.bounds.step)
 
     def forward(self, proposed: Tensor, leak: float = 0.0) -> Tensor:
         """Electrodes that lose to stronger ones get `leak` of their gradient. With all of it,
         every electrode would grow for ever in a race to be among the strongest."""
-        if proposed.ndim != 2 or proposed.shape[1] != len(self.alive):
+        if tuple(proposed.shape[1:]) != self.shape:
             raise RetinaError(
                 f"Stimuli have shape {tuple(proposed.shape)}, and this patient needs "
-                f"(N, {len(self.alive)})."
+                f"(N, {listing(self.shape)})."
             )
-        stimuli, share = proposed.clamp(self.low, self.high) * self.alive, self.alive
+        if not self.pulsed:
+            return self._amplitudes(proposed, *self.amplitude_range(), leak)
+        timing = _clip(proposed[..., 1:], self.least_timing, self.most_timing)
+        low, high = self.amplitude_range(timing[..., 1].detach())
+        amplitudes = self._amplitudes(proposed[..., 0], low, high, leak)
+        amplitudes = amplitudes[..., None]
+        return torch.cat([amplitudes, timing.where(amplitudes > 0, self.least_timing)], dim=2)
+
+    def amplitude_range(self, phases: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Each electrode's lowest and highest, at these phase durations or else the shortest."""
+        if phases is None:
+            reach = self.charge / (self.bounds.phase_ms or [1])[0]
+        else:
+            reach = self.charge / phases
+        return (-reach).clamp(min=self.low), torch.maximum(reach.clamp(max=self.high), self.floor)
+
+    def _amplitudes(self, proposed: Tensor, low: Tensor, high: Tensor, leak: float) -> Tensor:
+        stimuli = _clip(proposed, low, high) * self.alive
+        # Clipped values would tie.
+        wanted = proposed.detach().abs() / self.thresholds * (stimuli != 0)
         if self.active < len(self.alive):
-            wanted = proposed.abs() * (stimuli != 0)  # Clipped values would tie.
             chosen = torch.zeros_like(stimuli).scatter(1, _largest(wanted, self.active), 1.0)
-            stimuli, share = stimuli * chosen, share * chosen.clamp(min=leak)
-        stimuli = _straight_through(stimuli, proposed * share)
+            stimuli = _straight_through(stimuli * chosen, stimuli * chosen.clamp(min=leak))
         if total := self.bounds.max_total:
             room = total * BELOW_TOTAL
             stimuli = stimuli * (room / stimuli.abs().sum(dim=1, keepdim=True).clamp(min=room))
+        given = stimuli.detach()
+        if self.pulsed:
+            given = self._off_or_above_floor(given, wanted)
         if self.bounds.step:
-            stimuli = _straight_through(self._round(stimuli.detach(), self.bounds.step), stimuli)
-        return stimuli
+            given = self._round(given, low, high, self.bounds.step)
+        return _straight_through(given, stimuli)
 
-    def _round(self, stimuli: Tensor, step: float) -> Tensor:
-        steps = (stimuli / step).clamp(self.lowest, self.highest)
-        whole = steps.abs().floor()
-        remainder = steps.abs() - whole
+    def _off_or_above_floor(self, stimuli: Tensor, wanted: Tensor) -> Tensor:
+        floors = self.floor * (stimuli >= self.floor / 2)
+        surplus = (stimuli - self.floor).clamp(min=0)
+        if not (total := self.bounds.max_total):
+            return torch.where(floors > 0, torch.maximum(stimuli, floors), 0.0)
+        # The strongest stay on for as long as the total has room for their floors.
+        order = _largest(wanted, len(self.alive))
+        fits = floors.gather(1, order).double().cumsum(dim=1) <= total
+        floors = floors * torch.zeros_like(floors).scatter(1, order, fits.float())
+        surplus = surplus * (floors > 0)
+        spare = (total * BELOW_TOTAL - floors.sum(dim=1, keepdim=True)).clamp(min=0)
+        share = (spare / surplus.sum(dim=1, keepdim=True).clamp(min=1e-20)).clamp(max=1)
+        return torch.minimum(floors + share * surplus, torch.maximum(stimuli, floors))
+
+    def _round(self, stimuli: Tensor, low: Tensor, high: Tensor, step: float) -> Tensor:
+        # The factor undoes the rounding of a level towards zero.
+        most = (torch.where(stimuli < 0, -low, high) / step * (1 + 3e-7)).floor()
+        least = (self.floor / step).round() * (stimuli != 0)
+        steps = torch.maximum(torch.minimum(stimuli.abs() / step, most), least)
+        whole = steps.floor()
+        remainder = steps - whole
         up = remainder >= 0.5
         if self.bounds.max_total:
             # Only as many round up as the total has room for, the nearest first.
@@ -74,11 +143,45 @@ class Limits(nn.Module):
             order = _largest(remainder, len(self.alive))
             turn = torch.arange(len(self.alive), device=order.device).expand_as(order)
             up = up & (torch.zeros_like(order).scatter(1, order, turn) < spare)
-        return self.levels[((whole + up.float()) * steps.sign()).long() - self.lowest]
+        index = ((whole + up.float()) * stimuli.sign()).long() - self.lowest
+        return self.levels[index.clamp(0, len(self.levels) - 1)]
 
-    def excess(self, proposed: Tensor) -> Tensor:
-        """How far a proposal strays past `amplitude`. As a penalty, it keeps training in range."""
-        return (proposed - proposed.clamp(self.low, self.high)).square().mean()
+
+def amplitudes_of(stimuli: Tensor) -> Tensor:
+    """(N, electrodes), under any model."""
+    return stimuli if stimuli.ndim == 2 else stimuli[..., 0]
+
+
+def with_amplitudes(stimuli: Tensor, amplitudes: Tensor) -> Tensor:
+    if stimuli.ndim == 2:
+        return amplitudes
+    return torch.cat([amplitudes[..., None], stimuli[..., 1:]], dim=2)
+
+
+class _InwardClip(torch.autograd.Function):
+    """With no gradient, a clipped value could never come back. With all of it, a value that is
+    pushed outwards would grow for ever, to no effect."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, low: Tensor, high: Tensor) -> Tensor:
+        clipped = values.clamp(low, high)
+        context.save_for_backward(values - clipped, low < high)
+        return clipped
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        excess, free = context.saved_tensors
+        return gradient * ((excess * gradient >= 0) & free), None, None
+
+
+def _clip(values: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    if values.requires_grad:
+        return _InwardClip.apply(values, low, high)
+    return torch.maximum(torch.minimum(values, high), low)
+
+
+def _constant(values: np.ndarray) -> Tensor:
+    return nn.Buffer(torch.tensor(values, dtype=torch.float32), persistent=False)
 
 
 def _largest(values: Tensor, count: int) -> Tensor:
@@ -91,9 +194,3 @@ def _straight_through(value: Tensor, gradient_of: Tensor) -> Tensor:
     if not gradient_of.requires_grad:
         return value
     return value.detach() + (gradient_of - gradient_of.detach())
-
-
-def _towards_zero(values: np.ndarray) -> np.ndarray:
-    """The float32 values nearest to `values` that are no larger in magnitude."""
-    nearest = values.astype(np.float32)
-    return np.where(np.abs(nearest) > np.abs(values), np.nextafter(nearest, np.float32(0)), nearest)

@@ -1,5 +1,6 @@
 """Where an implant lies on the retina, and which part of the visual field is simulated."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -35,22 +36,29 @@ class Placement(Settings):
         return self
 
 
-def place(implant: Implant, placement: Placement, rho_um: float) -> Layout:
+@dataclass(frozen=True, kw_only=True)
+class PlacedImplant(Layout):
+    areas: np.ndarray
+    """Each electrode's, in square microns, or NaN if it is not known."""
+
+
+def place(implant: Implant, placement: Placement, rho_um: float) -> PlacedImplant:
     """The layout is cached, so that most commands need not import pulse2percept."""
     code = code_version(("prosthesis/patient",), ("pulse2percept",))
     key = [implant.model_dump(mode="json"), placement.model_dump(mode="json"), rho_um, code]
     arrays = cached("layouts", key, lambda: _lay_out(implant, placement, rho_um))
-    return Layout(placement.eye, **arrays)
+    return PlacedImplant(placement.eye, **arrays)
 
 
 def _lay_out(implant: Implant, placement: Placement, rho_um: float) -> Arrays:
     from pulse2percept.topography.retina import Watson2014Map
 
-    electrodes = implant.electrodes(placement.eye)
-    placed = np.array(list(electrodes.values())) * np.exp(1j * np.deg2rad(placement.rotation_deg))
+    names, places, areas = map(np.array, zip(*implant.electrodes(placement.eye), strict=True))
+    driven = ~np.isin(names, implant.product.returns if implant.product else ())
+    placed = places * np.exp(1j * np.deg2rad(placement.rotation_deg))
     placed += complex(placement.x_um, placement.y_um)
     degrees = np.column_stack(Watson2014Map().ret_to_dva(placed.real, placed.imag))
-    field = np.array(placement.field_deg or _covering_square(degrees, rho_um))
+    field = np.array(placement.field_deg or _covering_square(degrees[driven], rho_um))
     if not np.abs(field).max() <= 90:
         raise RetinaError("The implant reaches past 90 degrees. Check pitch_um, x_um and y_um.")
     if not ((degrees >= field[::2] - 1e-6) & (degrees <= field[1::2] + 1e-6)).all(axis=1).any():
@@ -60,11 +68,12 @@ def _lay_out(implant: Implant, placement: Placement, rho_um: float) -> Arrays:
             f"{field.tolist()}. Move one of them, or leave field_deg out."
         )
     return {
-        "names": np.array(list(electrodes)),
+        "names": names,
         "microns": np.column_stack([placed.real, placed.imag]),
         "degrees": degrees,
         "field": field,
-        "alive": _alive(list(electrodes), implant.dead),
+        "alive": _alive(names.tolist(), (*implant.dead, *names[~driven])),
+        "areas": areas,
     }
 
 

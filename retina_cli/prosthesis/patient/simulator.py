@@ -1,5 +1,6 @@
 """What a patient sees, for numpy arrays."""
 
+import math
 from numbers import Integral
 
 import numpy as np
@@ -9,19 +10,32 @@ from retina_cli.core.errors import RetinaError, UsageError, listing, system_fail
 from retina_cli.core.reading.arrays import as_array, spans
 from retina_cli.core.training.devices import choose_device
 from retina_cli.prosthesis.patient.description import Patient, PatientSource
+from retina_cli.prosthesis.patient.placement import MICRONS_PER_DEGREE
 from retina_cli.prosthesis.phosphenes.base import PhospheneModel
 from retina_cli.prosthesis.phosphenes.layout import Layout
 
 DEFAULT_RESOLUTION, MAX_RESOLUTION = 28, 512
+# In rho. Pixels this far apart still sum to the same light wherever a phosphene lies.
+WIDEST_PIXEL = 1.5
 BYTES_PER_BATCH = 1 << 25
 # The kernels take this many stimuli at a time, so a batch is a multiple of it.
 GROUP = 64
 
 
+def fitting_resolution(patient: Patient) -> int:
+    """The default resolution, or more where its pixels would miss phosphenes between them."""
+    field = patient.layout.field
+    microns = MICRONS_PER_DEGREE * (field[1::2] - field[::2]).max()
+    enough = math.ceil(microns / (WIDEST_PIXEL * patient.constants.rho_um)) + 1
+    return min(max(enough, DEFAULT_RESOLUTION), MAX_RESOLUTION // 2)
+
+
 class Simulator:
     """Stimuli (N, electrodes) to percepts (N, H, W), under the patient's phosphene model.
 
-    Row 0 of a percept is the top of the visual field. One stimulus gives one percept.
+    Row 0 of a percept is the top of the visual field. One stimulus gives one percept. With
+    `thresholds_ua`, amplitudes are in microamps. Under the biphasic model a stimulus is
+    (electrodes, 3): microamps, hertz, and the phase duration in milliseconds.
 
     Arguments:
         patient: A `Patient`, a patient file, or "paper".
@@ -41,6 +55,7 @@ class Simulator:
     device: str
     layout: Layout
     model: PhospheneModel
+    divisors: np.ndarray
 
     @system_failures()
     def __init__(
@@ -56,6 +71,9 @@ class Simulator:
         self.patient, self.resolution = Patient.load(patient), int(resolution)
         self.device, self.layout = choose_device(device), self.patient.layout
         self.model = self.patient.model_class(self.layout, self.patient.constants, self.resolution)
+        self.divisors = np.ones(self.model.stimulus_shape, np.float32)
+        """What takes a stimulus to the model's units, which count amplitudes in thresholds."""
+        self.divisors.reshape(len(self.layout), -1)[:, 0] = self.patient.thresholds
 
     @property
     def electrodes(self) -> list[str]:
@@ -85,7 +103,12 @@ class Simulator:
         batch = self.batch_shape(stimuli.shape)
         if not np.isfinite(stimuli).all():
             raise RetinaError("Stimuli hold NaN or infinity. Remove or fill those values.")
-        rows = np.require(stimuli if batch else stimuli[None], requirements=["C", "W"])
+        if self.patient.pulsed and (stimuli < 0).any():
+            raise RetinaError(f"The {self.patient.model} model takes no negative value.")
+        rows = stimuli if batch else stimuli[None]
+        if self.patient.limits.in_microamps:
+            rows = rows / self.divisors
+        rows = np.require(rows, requirements=["C", "W"])
         percepts = self.model.percepts(rows) if self.device == "cpu" else self._on_gpu(rows)
         return percepts.reshape(*batch, self.resolution, self.resolution)
 

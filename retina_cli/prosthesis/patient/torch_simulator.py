@@ -10,7 +10,7 @@ class TorchSimulator(nn.Module):
     """Stimuli (N, electrodes) to float32 percepts (N, H, W), on the stimuli's device.
 
     It has no parameters. A pixel's gradient is that of its winning axon segment. Where the whole
-    axon sees no field, nothing wins and the gradient is zero, so start a search away from zero.
+    axon is dark, a segment that an electrode could light wins, so a search can start from zero.
 
     Arguments:
         patient: A `Patient`, a patient file, or "paper".
@@ -32,8 +32,18 @@ class TorchSimulator(nn.Module):
 
     def forward(self, stimuli: Tensor) -> Tensor:
         batch, size = self.simulator.batch_shape(stimuli.shape), self.simulator.resolution
-        rows = (stimuli if batch else stimuli[None]).float()
+        rows = self.in_model_units(stimuli if batch else stimuli[None])
         percepts = self.simulator.model.differentiable_percepts(rows)
         # NaN loses every comparison, and would otherwise come out as a dark percept.
         percepts = percepts + 0 * rows.detach().flatten(1).sum(dim=1, keepdim=True)
         return percepts.view(*batch, size, size)
+
+    def in_model_units(self, stimuli: Tensor) -> Tensor:
+        stimuli = stimuli.float()
+        if not self.simulator.patient.limits.in_microamps:
+            return stimuli
+        return stimuli / stimuli.new_tensor(self.simulator.divisors)
+
+    def seen(self, stimuli: Tensor) -> Tensor:
+        """Percepts on the scale of pictures, on which the patient's `white` is 1."""
+        return self(stimuli) / self.simulator.patient.white

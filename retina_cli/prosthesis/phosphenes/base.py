@@ -54,10 +54,21 @@ class PhospheneModel(ABC):
     def __init__(self, layout: Layout, constants: PhospheneConstants, resolution: int) -> None:
         self.layout, self.constants, self.resolution = layout, constants, resolution
 
+    @classmethod
+    def shape_for(cls, electrodes: int) -> tuple[int, ...]:
+        count = len(cls.quantities)
+        return (electrodes,) if count == 1 else (electrodes, count)
+
     @property
     def stimulus_shape(self) -> tuple[int, ...]:
-        count = len(self.quantities)
-        return (len(self.layout),) if count == 1 else (len(self.layout), count)
+        return self.shape_for(len(self.layout))
+
+    @classmethod
+    def phosphenes(
+        cls, stimuli: np.ndarray, constants: PhospheneConstants
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The peak of each electrode's phosphene, and its variance in rho², as (N, electrodes)."""
+        return stimuli, np.ones_like(stimuli)
 
     @cached_property
     def tables(self) -> Arrays:

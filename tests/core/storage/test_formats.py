@@ -70,6 +70,9 @@ def test_repeating_a_stored_command_finds_it_finished(stored):
             assert "first_lag was 1" in refusal(command)
             old = {"ln": "--set reach=3.2", "subunit": "--set rank=2 --set prior=32 --lr 0.016"}
             command += f" --set first_lag=1 {old[model[1]]}"
+        if re.search("--model (e2e|cinn-tuned)", command):
+            assert "exact was True" in refusal(command)
+            command += " --exact"
         retina(command)
     assert len(commands) == 17
     assert before == {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}

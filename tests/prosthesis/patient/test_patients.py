@@ -21,12 +21,12 @@ from retina_cli.prosthesis.data.pairs import draw_stimuli
         ("rho_um = 300,5", "line 1"),
         ('implant = "Argos2"', "Did you mean 'Argus"),
         ('implant = "ArgusII"\nrows = 3', "rows is for"),
-        ("rows = 100\ncols = 100", "past the limit"),
+        ("rows = 101\ncols = 100", "past the limit"),
         ('dead = ["Z99"]', "Unknown electrode 'Z99'"),
         ("x_um = 9000\nfield_deg = [-3, 3, -3, 3]", "outside field_deg"),
         ("amplitude = [1, 2]", "must include 0"),
         ("amplitude = [0, 1]\nlevels = 3\nmax_total = 0.4", "no electrode could be on"),
-        ("levels = 2", "leaves only 0"),
+        ("amplitude = [-3, 3]\nlevels = 2", "leaves only 0"),
     ],
 )
 def test_mistakes_name_their_cause(text, cause):

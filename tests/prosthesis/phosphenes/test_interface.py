@@ -31,24 +31,16 @@ class Saturating(PhospheneModel):
         return (stimuli / self.constants.half_ua).tanh()
 
 
-class Pulsed(Saturating):
-    quantities = (Quantity("amplitude", "uA"), Quantity("frequency", "Hz"))
-
-    def differentiable_percepts(self, stimuli):
-        return super().differentiable_percepts(stimuli.prod(dim=2))
-
-
 @pytest.fixture
 def patient(monkeypatch):
     monkeypatch.setitem(sys.modules, f"{phosphenes.__name__}.toy", sys.modules[__name__])
     monkeypatch.setitem(phosphenes.MODELS, "saturating", "toy.Saturating")
-    monkeypatch.setitem(phosphenes.MODELS, "pulsed", "toy.Pulsed")
     return Patient(rows=5, cols=5, model="saturating", half_ua=40, amplitude=(0, 100))
 
 
 def test_its_constants_are_flat_keys_of_the_patient(patient):
     np.testing.assert_allclose(Simulator(patient, 5)(np.full(25, 40)), np.tanh(1), rtol=1e-6)
-    with pytest.raises(RetinaError, match="Unknown setting 'lambda_um'"):
+    with pytest.raises(RetinaError, match="saturating model has no lambda_um"):
         patient.replace(lambda_um=500)
 
 
@@ -62,12 +54,3 @@ def test_nothing_assumes_that_percepts_scale(patient):
     )
     with pytest.raises(RetinaError, match="does not scale"):
         train("nn", "other", data=pairs, steps=2, normalise=True)
-
-
-def test_a_stimulus_may_hold_several_quantities(patient):
-    pulsed = patient.replace(model="pulsed")
-    assert Simulator(pulsed, 5)(np.ones((3, 25, 2))).shape == (3, 5, 5)
-    with pytest.raises(RetinaError, match=r"\(N, 25, 2\): the amplitude, frequency"):
-        Simulator(pulsed, 5)(np.ones((3, 25)))
-    with pytest.raises(RetinaError, match="gives only an amplitude"):
-        train("down", patient=pulsed, resolution=5)

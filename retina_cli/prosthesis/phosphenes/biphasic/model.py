@@ -1,7 +1,7 @@
 """The biphasic model as a phosphene model. numba and torch are imported only when they are due."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -42,6 +42,10 @@ class Biphasic(PhospheneModel):
     quantities = (Quantity("amplitude", "uA"), Quantity("frequency", "Hz"), Quantity("phase", "ms"))
     scales_with_stimulus = False
     constants: AxonMapConstants
+
+    @classmethod
+    def phosphenes(cls, stimuli: np.ndarray, constants: Any) -> tuple[np.ndarray, np.ndarray]:
+        return Effects(constants.rho_um, constants.lambda_um)(stimuli)[:2]
 
     def build_tables(self) -> Arrays:
         return build_geometry(self.layout, self.constants, self.resolution)._asdict()

@@ -1,0 +1,111 @@
+"""The patients that a patient file leaves possible, and the light outside their field."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from statistics import NormalDist
+
+import numpy as np
+
+from retina_cli.prosthesis.patient.doubt import USUAL_FACTORS
+from retina_cli.prosthesis.patient.placement import MICRONS_PER_DEGREE
+from retina_cli.prosthesis.patient.simulator import Simulator
+from retina_cli.prosthesis.phosphenes.base import PhospheneModel
+
+# For each key, the quantile that each plausible patient takes. The rows hardly correlate, and each
+# pair in a row lies on both sides of the stated value.
+QUANTILES = {
+    "rho_um": (4, 3, 1, 6, 0, 7, 2, 5),
+    "x_um": (5, 1, 4, 0, 2, 6, 7, 3),
+    "y_um": (6, 1, 7, 2, 3, 4, 0, 5),
+    "lambda_um": (7, 1, 2, 6, 5, 3, 4, 0),
+    "rotation_deg": (5, 1, 0, 4, 6, 2, 3, 7),
+}
+COUNT = 8
+# An interval's ends are this many standard deviations from the stated value.
+END_OF_INTERVAL = NormalDist().inv_cdf(0.95)
+# Stray light is sought this many rho and lambda beyond the field, with pixels of so many rho.
+STRAY_RHO, STRAY_LAMBDA, STRAY_PIXEL = 2.0, 1.5, 1.5
+FARTHEST_DEG, MOST_STRAY_PIXELS_A_SIDE = 90, 256
+
+
+class PlausiblePatients:
+    """Phosphene models that stand for a patient who is not known exactly.
+
+    `models` see the simulator's field, each with its own rho, lambda and placement. `surround`
+    sees what lies outside that field, and `outside` weighs its pixels by their area, in pixels of
+    the field.
+    """
+
+    def __init__(self, simulator: Simulator) -> None:
+        self.simulator, self.patient = simulator, simulator.patient
+
+    @cached_property
+    def models(self) -> list[PhospheneModel]:
+        if all(low == high for low, high in self.patient.intervals.values()):
+            return [self.simulator.model]
+        return [self._model(self._keys(number)) for number in range(COUNT)]
+
+    def _keys(self, number: int) -> dict[str, float]:
+        keys, stated = {}, self.patient.as_keys()
+        for key, (low, high) in self.patient.intervals.items():
+            z = NormalDist().inv_cdf((QUANTILES[key][number] + 0.5) / COUNT)
+            end, share, value = (high if z > 0 else low), abs(z) / END_OF_INTERVAL, stated[key]
+            if key in USUAL_FACTORS:
+                keys[key] = value * (end / value) ** share
+            else:
+                keys[key] = value + share * (end - value)
+        return keys
+
+    def _model(self, keys: dict[str, float]) -> PhospheneModel:
+        patient, placement = self.patient, self.patient.placement
+        angle = math.radians(keys.pop("rotation_deg") - placement.rotation_deg)
+        turn = np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
+        about_centre = patient.layout.microns - (placement.x_um, placement.y_um)
+        microns = about_centre @ turn + (keys.pop("x_um"), keys.pop("y_um"))
+        layout, constants = replace(patient.layout, microns=microns), patient.constants
+        return patient.model_class(
+            layout, constants.model_copy(update=keys), self.simulator.resolution
+        )
+
+    @cached_property
+    def surround(self) -> PhospheneModel:
+        layout, constants = self.patient.layout, self.patient.constants
+        rho, streak = constants.rho_um, getattr(constants, "lambda_um", 0.0)
+        reach = (STRAY_RHO * rho + STRAY_LAMBDA * streak) / MICRONS_PER_DEGREE
+        degrees = layout.degrees[layout.alive]
+        low, high = degrees.min(axis=0) - reach, degrees.max(axis=0) + reach
+        wide = np.column_stack([low, high]).ravel().clip(-FARTHEST_DEG, FARTHEST_DEG)
+        pixel = _pixel_deg(layout.field, self.simulator.resolution)
+        spacing = max(STRAY_PIXEL * rho / MICRONS_PER_DEGREE, pixel.min())
+        side = min(math.ceil(_pixel_deg(wide, 2).max() / spacing) + 1, MOST_STRAY_PIXELS_A_SIDE)
+        if hasattr(constants, "meridian_blend_deg"):  # It moves light, and adds none.
+            constants = constants.model_copy(update={"meridian_blend_deg": 0.0})
+        hole = _grown(_grown(layout.field, pixel / 2), -_pixel_deg(wide, side) / 2)
+        return self.patient.model_class(replace(layout, field=wide, hole=hole), constants, side)
+
+    @cached_property
+    def outside(self) -> np.ndarray:
+        layout, side = self.surround.layout, self.surround.resolution
+        pixel, field = _pixel_deg(layout.field, side), self.patient.layout.field
+        fine = _pixel_deg(field, self.simulator.resolution)
+        # The field's outer pixels overhang it by half their width.
+        borders = _grown(field, fine / 2).reshape(2, 2)
+        # A pixel on the border counts by the part of it that lies outside.
+        inside = np.ones((side, side))
+        for centres, width, (low, high) in zip(
+            layout.pixel_degrees(side), pixel, borders, strict=True
+        ):
+            inside *= (
+                (centres + width / 2).clip(low, high) - (centres - width / 2).clip(low, high)
+            ) / width
+        return (pixel.prod() / fine.prod() * (1 - inside)).ravel().astype(np.float32)
+
+
+def _grown(field: np.ndarray, margins: np.ndarray) -> np.ndarray:
+    return field + np.outer(margins, (-1, 1)).ravel()
+
+
+def _pixel_deg(field: np.ndarray, resolution: int) -> np.ndarray:
+    """A pixel's width and height."""
+    return (field[1::2] - field[::2]) / (resolution - 1)
