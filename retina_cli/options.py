@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BeforeValidator, ConfigDict, Field, SkipValidation
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, SkipValidation
 
 from retina_cli.core.errors import UsageError, flag
 from retina_cli.core.settings import Scalar, Seed, Settings
 from retina_cli.prosthesis.patient.description import Patient
+from retina_cli.prosthesis.patient.placement import Degrees
 
 
 def _path(value: Any) -> Any:
@@ -23,6 +24,12 @@ def _several(value: Any) -> Any:
 
 def _array(value: Any) -> Any:
     return np.asarray(value) if isinstance(value, list) or hasattr(value, "__array__") else value
+
+
+def _area(field: tuple[float, ...]) -> tuple[float, ...]:
+    if field[0] >= field[1] or field[2] >= field[3]:
+        raise ValueError("Give XMIN XMAX YMIN YMAX in degrees, each min below its max.")
+    return field
 
 
 AnyPath = Annotated[Path, BeforeValidator(_path)]
@@ -87,9 +94,12 @@ class ScoringOptions(Options):
     targets: Pictures | None = None
     limit: int | None = Field(None, ge=1)
     refine: int = Field(0, ge=0, le=10**9)
+    exact: bool = False
     optimum: bool = False
     baseline: bool = False
     patient: Patient | str | Path | None = None
+    resolution: int | None = None
+    field: Annotated[tuple[Degrees, Degrees, Degrees, Degrees], AfterValidator(_area)] | None = None
     data: AnyPath | None = None
     session: int | str | None = None
     split: str = "test"

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from retina_cli.ganglion.runs import CellRun
     from retina_cli.options import ScoringOptions, TrainingInputs, TrainingOptions
     from retina_cli.prosthesis.evaluation.shared_targets import SharedTargets
+    from retina_cli.prosthesis.inference.trained import Encoding
     from retina_cli.prosthesis.runs import EncoderRun
 
 TaskRun = TypeVar("TaskRun", bound="Run")
@@ -74,11 +75,14 @@ class EncoderTask(Task["EncoderRun"]):
     models = encoders.MODELS
     columns = encoder_columns.COLUMNS
     validation = encoder_columns.VALIDATION_MSE
-    scoring_options = ("targets", "limit", "refine", "optimum", "baseline")
+    scoring_options = (
+        *("targets", "limit", "refine", "exact", "optimum", "baseline"),
+        *("patient", "resolution", "field"),
+    )
     figures: ClassVar = {
         "implant": ("patient",),
         "pairs": ("patient",),
-        "gallery": ("targets", "refine"),
+        "gallery": ("targets", "refine", "exact"),
         "likelihood": ("targets",),
     }
 
@@ -104,10 +108,12 @@ class EncoderTask(Task["EncoderRun"]):
     def evaluate(self, runs: Sequence[EncoderRun], options: ScoringOptions) -> Iterator[Record]:
         from retina_cli.prosthesis.evaluation.records import evaluate
 
-        groups = self._groups(runs, options)
-        return evaluate(
-            groups, refine=options.refine, optimum=options.optimum, baseline=options.baseline
-        )
+        if options.optimum and options.patient is not None:
+            raise UsageError(
+                "--optimum is for a run's own patient. Train a run for the other, and score that."
+            )
+        how, groups = self._encoding(runs, options), self._groups(runs, options)
+        return evaluate(groups, how=how, optimum=options.optimum, baseline=options.baseline)
 
     def robustness(self, runs: Sequence[EncoderRun], options: ScoringOptions) -> Iterator[Record]:
         from retina_cli.prosthesis.evaluation.records import robustness
@@ -123,7 +129,9 @@ class EncoderTask(Task["EncoderRun"]):
         from retina_cli.prosthesis.evaluation import figures
 
         if kind == "gallery":
-            return figures.gallery(runs, options.targets, options.refine, options.device)
+            return figures.gallery(
+                runs, options.targets, self._encoding(runs, options), options.device
+            )
         if kind == "likelihood":
             return figures.likelihood(runs, options.targets)
         draw = {"implant": figures.implant, "pairs": figures.pairs}[kind]
@@ -146,7 +154,22 @@ class EncoderTask(Task["EncoderRun"]):
     def _groups(self, runs: Sequence[EncoderRun], options: ScoringOptions) -> list[SharedTargets]:
         from retina_cli.prosthesis.evaluation.shared_targets import SharedTargets
 
-        return SharedTargets.for_runs(runs, options.targets, options.limit, options.device)
+        return SharedTargets.for_runs(
+            runs,
+            options.targets,
+            options.limit,
+            options.device,
+            patient=options.patient,
+            resolution=options.resolution,
+            field=options.field,
+        )
+
+    def _encoding(self, runs: Sequence[EncoderRun], options: ScoringOptions) -> Encoding:
+        from retina_cli.prosthesis.inference.trained import Encoding
+
+        if options.exact and not options.refine and all(run.model != "solver" for run in runs):
+            raise UsageError("--exact has no effect without --refine or a solver run.")
+        return Encoding(refine=options.refine, exact=options.exact)
 
 
 class CellTask(Task["CellRun"]):

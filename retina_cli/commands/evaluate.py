@@ -6,7 +6,10 @@ from retina_cli.commands.options import (
     AsTable,
     Data,
     Device,
+    Exact,
     Limit,
+    OtherPatient,
+    OtherResolution,
     Refine,
     Runs,
     Session,
@@ -23,6 +26,16 @@ def run(
     targets: Targets = None,
     limit: Limit = None,
     refine: Refine = 0,
+    exact: Exact = False,
+    patient: OtherPatient = None,
+    resolution: OtherResolution = None,
+    field: Annotated[
+        tuple[float, float, float, float] | None,
+        Option(
+            metavar="XMIN XMAX YMIN YMAX",
+            help="Encoders: rank all runs on this one field, in degrees.",
+        ),
+    ] = None,
     optimum: Annotated[
         bool, Option("--optimum", help="Encoders: add the best that long optimisation finds.")
     ] = False,
@@ -50,6 +63,10 @@ def run(
         targets=targets,
         limit=limit,
         refine=refine,
+        exact=exact,
+        patient=patient,
+        resolution=resolution,
+        field=field,
         optimum=optimum,
         baseline=baseline,
         data=data,

@@ -50,6 +50,13 @@ Refine = Annotated[
 Exact = Annotated[
     bool, Option("--exact", help="Encoders: allow for no faults, and no doubt about the patient.")
 ]
+OtherPatient = Annotated[
+    str | None,
+    Option(metavar="paper|FILE", help="Encoders: score on this patient, not on the run's own."),
+]
+OtherResolution = Annotated[
+    int | None, Option(help="Encoders: score at so many pixels a side, not at the run's own.")
+]
 Data = Annotated[
     Path | None, Option(help="Cell models: the recording. Default: the one trained on.")
 ]

@@ -6,6 +6,7 @@ from typer import Argument, Option
 from retina_cli.commands.options import (
     Data,
     Device,
+    Exact,
     Force,
     OptionalFile,
     Refine,
@@ -31,6 +32,7 @@ def run(
     patient: Annotated[str | None, Option(help="implant, pairs: paper, or a TOML file.")] = None,
     targets: Targets = None,
     refine: Refine = 0,
+    exact: Exact = False,
     data: Data = None,
     session: Session = None,
     device: Device = "auto",
@@ -46,7 +48,13 @@ def run(
     from retina_cli.studies.figures import write_figure
 
     options = ScoringOptions.of(
-        patient=patient, targets=targets, refine=refine, data=data, session=session, device=device
+        patient=patient,
+        targets=targets,
+        refine=refine,
+        exact=exact,
+        data=data,
+        session=session,
+        device=device,
     )
     with output_file(output or Path(f"{kind}.png"), force) as file:
         write_figure(kind, expand(runs), options, file)

@@ -3,6 +3,8 @@ from retina_cli.commands.options import (
     Data,
     Device,
     Limit,
+    OtherPatient,
+    OtherResolution,
     Runs,
     Seed,
     Session,
@@ -17,6 +19,8 @@ def run(
     table: AsTable = False,
     targets: Targets = None,
     limit: Limit = None,
+    patient: OtherPatient = None,
+    resolution: OtherResolution = None,
     data: Data = None,
     seed: Seed = 0,
     session: Session = None,
@@ -32,6 +36,13 @@ def run(
     from retina_cli.studies.evaluation import robustness
 
     options = ScoringOptions.of(
-        targets=targets, limit=limit, data=data, session=session, seed=seed, device=device
+        targets=targets,
+        limit=limit,
+        patient=patient,
+        resolution=resolution,
+        data=data,
+        session=session,
+        seed=seed,
+        device=device,
     )
     print_records(robustness(open_runs(runs), options), table)

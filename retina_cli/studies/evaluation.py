@@ -11,6 +11,7 @@ from retina_cli.core.reporting.records import Record
 from retina_cli.core.storage.manifests import as_path
 from retina_cli.core.storage.runs import Run
 from retina_cli.options import ScoringOptions
+from retina_cli.prosthesis.patient.description import PatientSource
 from retina_cli.tasks import Task
 
 if TYPE_CHECKING:
@@ -26,8 +27,12 @@ def evaluate(
     targets: "np.ndarray | Path | str | None" = None,
     limit: int | None = None,
     refine: int = 0,
+    exact: bool = False,
     optimum: bool = False,
     baseline: bool = False,
+    patient: PatientSource | None = None,
+    resolution: int | None = None,
+    field: Sequence[float] | None = None,
     data: os.PathLike[str] | str | None = None,
     session: str | int | None = None,
     split: str = "test",
@@ -44,8 +49,12 @@ def evaluate(
         targets: Encoders: "mnist-5k", "mnist", "shapes", a folder, a file, or an (N, H, W) array.
         limit: Encoders: use only the first so many targets.
         refine: Encoders: gradient steps on each stimulus.
+        exact: Encoders: refine or solve for the stated patient, with no faults or doubt.
         optimum: Encoders: add a record for the best that long optimisation finds.
         baseline: Encoders: add a record for no stimulus at all.
+        patient: Encoders: score on this patient, who has the same electrodes and units.
+        resolution: Encoders: score at so many pixels along each side of the field.
+        field: Encoders: xmin, xmax, ymin and ymax in degrees, on which all runs are ranked.
         data: Cell models: the recording. Default: the one trained on.
         session: Cell models: the name or number of the one to score. Default: each.
         split: Cell models: "test", "val" or "train".
@@ -62,6 +71,10 @@ def evaluate(
         targets=targets,
         limit=limit,
         refine=refine,
+        exact=exact,
+        patient=patient,
+        resolution=resolution,
+        field=field,
         optimum=optimum,
         baseline=baseline,
         data=data,

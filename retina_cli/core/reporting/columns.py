@@ -43,6 +43,8 @@ class Columns:
     """In the order of their columns."""
     conditions: tuple[str, ...] = ()
     """Rows compete only where they agree in all of these."""
+    in_digest: tuple[str, ...] = ()
+    """Conditions that give way to `scored_on`, which covers them wherever they matter."""
     quiet: tuple[str, ...] = ()
     """Labels that are shown only where rows differ in them."""
     remarks: tuple[str, ...] = ()

@@ -76,7 +76,10 @@ def summarise(records: Sequence[Record], columns: Columns) -> list[Row]:
             if key not in score_names and all(record.get(key) == value for record in group)
         }
         row = Row(labels, {score: values for score, values in samples.items() if values}, group)
-        blocks[tuple(labels.get(name) for name in columns.conditions)].append(row)
+        covered = columns.in_digest if labels.get("scored_on") else ()
+        blocks[
+            tuple(labels.get(name) for name in columns.conditions if name not in covered)
+        ].append(row)
     for rows in blocks.values():
         rivals = [row for row in rows if row.competes]
         _rank(rivals, columns.scores)

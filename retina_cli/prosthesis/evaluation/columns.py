@@ -12,8 +12,10 @@ COLUMNS = Columns(
         Score("ssim", "SSIM", HIGHER),
         Score("psnr", "PSNR", HIGHER),
         Score("acc", better=HIGHER),
+        Score("current", "total current"),
         VALIDATION_MSE,
     ),
-    conditions=("patient", "resolution", "fault", "level"),
-    quiet=("patient", "targets"),
+    conditions=("patient", "field_deg", "resolution", "fault", "level"),
+    in_digest=("patient", "field_deg", "resolution"),
+    quiet=("targets",),
 )

@@ -14,7 +14,7 @@ from retina_cli.core.storage.runs import run_names
 from retina_cli.prosthesis.data.pairs import draw_stimuli
 from retina_cli.prosthesis.data.targets import DEFAULT, Targets
 from retina_cli.prosthesis.evaluation.columns import VALIDATION_MSE
-from retina_cli.prosthesis.inference.trained import TrainedEncoder
+from retina_cli.prosthesis.inference.trained import Encoding, TrainedEncoder
 from retina_cli.prosthesis.patient.description import Patient, PatientSource
 from retina_cli.prosthesis.patient.simulator import DEFAULT_RESOLUTION, Simulator
 from retina_cli.prosthesis.phosphenes.axon_map.constants import AxonMapConstants
@@ -64,7 +64,7 @@ def implant(person: Patient) -> Figure:
 
 
 def gallery(
-    runs: Sequence[EncoderRun], targets: ArraySource | None, refine: int, device: str
+    runs: Sequence[EncoderRun], targets: ArraySource | None, how: Encoding, device: str
 ) -> Figure:
     """Figure 7: targets, then each encoder's stimuli (red is negative) and their percepts."""
     encoders = [TrainedEncoder(run, device) for run in runs]
@@ -73,7 +73,7 @@ def gallery(
     figure, axes = _bare_grid(1 + 2 * len(runs), len(shown))
     _show_row(axes[0], "target", shown.at(finest.resolution), finest)
     for index, (encoder, name) in enumerate(zip(encoders, run_names(runs), strict=True)):
-        stimuli = encoder.encode(shown.at(encoder.resolution), refine=refine)
+        stimuli = encoder.encode(shown.at(encoder.resolution), refine=how.refine, exact=how.exact)
         _show_stimuli(axes[1 + 2 * index], f"{name}\nstimulus", stimuli, encoder.patient.layout)
         _show_row(
             axes[2 + 2 * index], f"{name}\npercept", encoder.simulator.simulator(stimuli), encoder
@@ -176,5 +176,5 @@ def for_report(
     chosen = f", for the {len(best)} runs that are best on validation" * (len(best) < len(runs))
     yield (
         f"Targets, stimuli (red is negative) and percepts{chosen}",
-        gallery(best, targets, 0, device),
+        gallery(best, targets, Encoding(), device),
     )

@@ -8,29 +8,41 @@ from torch import Tensor
 from retina_cli.core.reporting.records import Record
 from retina_cli.core.training.timing import time_model
 from retina_cli.prosthesis.evaluation import faults
+from retina_cli.prosthesis.evaluation.naming import current_unit
 from retina_cli.prosthesis.evaluation.shared_targets import Perceive, SharedTargets
 from retina_cli.prosthesis.inference.refine import optimum as search_optimum
 from retina_cli.prosthesis.inference.trained import Encoding, TrainedEncoder
+from retina_cli.prosthesis.patient.limits import amplitudes_of
 
 
 def evaluate(
-    groups: Sequence[SharedTargets], *, refine: int, optimum: bool, baseline: bool
+    groups: Sequence[SharedTargets], *, how: Encoding, optimum: bool, baseline: bool
 ) -> Iterator[Record]:
     for group in groups:
-        if baseline:
-            yield group.record("no stimulus", group.score(torch.zeros_like))
+        # On a common field, darkness is the same for every patient.
+        if baseline and (group is groups[0] or not group.shares_field):
+            nothing = group.record("no stimulus", group.score(torch.zeros_like))
+            yield nothing | ({"patient": None} if group.shares_field else {})
         for encoder in group.encoders:
-            scores, facts = group.score(_through(encoder, group, refine)), encoder.run.facts
+            scores, facts = _scores_and_current(encoder, group, how), encoder.run.facts
             training = {"pairs": facts.pairs, "train_seconds": facts.train_seconds}
-            yield group.record(encoder, scores | ({"refine": refine} if refine else {}) | training)
+            yield group.record(encoder, scores | how.model_dump(exclude_defaults=True) | training)
         if optimum:
             yield group.record("optimum", group.score(_best_possible(group)))
 
 
-def _through(encoder: TrainedEncoder, group: SharedTargets, refine: int) -> Perceive:
-    return lambda images: group.simulator.seen(
-        encoder.encode_tensor(images, Encoding(refine=refine))
-    )
+def _scores_and_current(encoder: TrainedEncoder, group: SharedTargets, how: Encoding) -> Record:
+    totals = []
+
+    def perceive(images: Tensor) -> Tensor:
+        stimuli = encoder.encode_tensor(images, how)
+        totals.append(amplitudes_of(stimuli).abs().sum(dim=1))
+        return group.simulator.seen(stimuli)
+
+    return group.score(perceive) | {
+        "current": torch.cat(totals).double().mean().item(),
+        "current_unit": current_unit(group.patient),
+    }
 
 
 def _best_possible(group: SharedTargets) -> Perceive:
