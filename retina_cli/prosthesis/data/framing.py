@@ -1,7 +1,8 @@
 """Placing pictures, videos and arrays on the patient's field."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from retina_cli.core.reading.arrays import ArraySource, LazyArray, open_array, s
 from retina_cli.core.reading.folders import list_sources
 from retina_cli.core.reading.pictures import PIXELS_PER_BLOCK, read_grey
 from retina_cli.core.reading.samples import array_levels, to_unit_range
+from retina_cli.prosthesis.data.filters import Filter
 
 ARRAYS = {".npy", ".npz", ".h5", ".hdf5", ".mat"}
 FITS = ("contain", "crop", "stretch")
@@ -27,6 +29,7 @@ class Frame:
     resolution: int
     aspect: float = 1.0
     fit: str = "contain"
+    filter: Filter | None = None
 
     def __post_init__(self) -> None:
         if self.fit not in FITS:
@@ -41,9 +44,16 @@ class Frame:
             tall = (max if self.fit == "contain" else min)(height, width / self.aspect)
             wide = tall * self.aspect
         if height == width == tall == wide == self.resolution:
-            return images
-        rows, columns = self.coverage(height, tall), self.coverage(width, wide)
-        return np.clip(rows @ images @ columns.T, 0, 1)
+            return self.filter(images) if self.filter else images
+        rows, columns = _coverage(self, height, tall), _coverage(self, width, wide)
+        placed = np.clip(rows @ images @ columns.T, 0, 1)
+        if self.filter:
+            # The bars beside a picture are no part of it, even in a pixel that is partly bar.
+            down, across = rows.sum(axis=1), columns.sum(axis=1)
+            picture = np.s_[:, _filled(down), _filled(across)]
+            share = np.outer(down, across).clip(0, 1)[picture[1:]]
+            placed[picture] = share * self.filter((placed[picture] / share).clip(0, 1))
+        return placed
 
     def coverage(self, pixels: int, extent: float) -> np.ndarray:
         """The share of each target pixel that each picture pixel covers, both being centred."""
@@ -54,7 +64,17 @@ class Frame:
     def place_array(self, images: np.ndarray) -> np.ndarray:
         """As `place`, but a square array already is a map of the field, whatever its aspect."""
         square = images.shape[1] == images.shape[2]
-        return (Frame(self.resolution) if square else self).place(images)
+        return (replace(self, aspect=1.0) if square else self).place(images)
+
+
+# Every frame of a video needs the same two.
+_coverage = lru_cache(maxsize=8)(Frame.coverage)
+
+
+def _filled(shares: np.ndarray) -> slice:
+    """The pixels of a line that hold some of the picture, beyond an error of rounding."""
+    filled = np.flatnonzero(shares > 1e-6 * shares.max())
+    return slice(filled[0], filled[-1] + 1)
 
 
 def check_stack(shape: tuple[int, ...], name: object) -> None:

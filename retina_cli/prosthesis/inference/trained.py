@@ -1,6 +1,7 @@
 """A trained encoder, for numpy arrays."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ from retina_cli.core.reading.samples import array_levels, to_unit_range
 from retina_cli.core.resources import require_memory
 from retina_cli.core.settings import NotNegative, Seed, Settings
 from retina_cli.core.training.devices import choose_device
+from retina_cli.prosthesis.data.filters import Filter
 from retina_cli.prosthesis.data.framing import Frame, check_stack, read_targets
 from retina_cli.prosthesis.patient.torch_simulator import TorchSimulator
 from retina_cli.prosthesis.runs import EncoderRun
@@ -78,14 +80,16 @@ class TrainedEncoder:
 
         return self.network if isinstance(self.network, ConditionalFlow) else None
 
-    def frame(self, fit: str = "contain") -> Frame:
-        return Frame(self.resolution, self.patient.layout.aspect, fit)
+    def frame(self, fit: str = "contain", filter: str | Sequence[str] = ()) -> Frame:
+        chosen = Filter.for_patient(filter, self.patient, self.resolution)
+        return Frame(self.resolution, self.patient.layout.aspect, fit, chosen)
 
     @system_failures()
     def encode(
         self,
         targets: ArrayLike | Path,
         *,
+        filter: str | Sequence[str] = (),
         refine: int = 0,
         exact: bool = False,
         video: bool = False,
@@ -98,6 +102,7 @@ class TrainedEncoder:
 
         Arguments:
             targets: Grey pictures, as floats in [0, 1], 8 or 16 bits, or 0/1. Or a file or folder.
+            filter: "edges", "contrast" or "invert", or several to apply in turn.
             refine: Gradient steps on each stimulus, through the simulator.
             exact: Refine or solve for the stated patient, with no faults or doubt.
             video: The targets are frames in order, so each search starts from the last stimulus.
@@ -114,8 +119,9 @@ class TrainedEncoder:
         }
         asked |= {"video": video, "temperature": temperature, "seed": seed}
         feed = Feed(self, Encoding.parse(asked, error=UsageError))
+        frame = self.frame(filter=filter)
         if isinstance(targets, str | Path):
-            blocks = read_targets([Path(targets)], self.frame())
+            blocks = read_targets([Path(targets)], frame)
             return np.concatenate([feed(block.placed, block.follows(video)) for block in blocks])
         targets = as_array(targets, NAME)
         check_stack(targets.shape, NAME)
@@ -125,7 +131,7 @@ class TrainedEncoder:
             require_memory(4 * math.prod(shape), "Lower --samples.")
         stimuli, levels = np.empty(shape, np.float32), array_levels(stack.dtype, [stack])
         for rows in spans(len(stack), self.batch_size):
-            placed = self.frame().place_array(to_unit_range(stack[rows], levels, NAME))
+            placed = frame.place_array(to_unit_range(stack[rows], levels, NAME))
             stimuli[rows] = feed(placed, np.full(len(placed), video))
         return stimuli if targets.ndim == 3 else stimuli[0]
 
@@ -147,19 +153,37 @@ class TrainedEncoder:
             stimuli = refined(stimuli, targets, self.simulator, self.network.limits, how.refine)
         return stimuli
 
-    def stimulus(self, targets: ArrayLike, frame_rate: float = 30.0, refine: int = 0) -> Any:
-        """A pulse2percept `Stimulus`: static for one target, else one time point a frame.
+    def stimulus(
+        self,
+        targets: ArrayLike | Path,
+        frame_rate: float = 30.0,
+        refine: int = 0,
+        *,
+        exact: bool = False,
+        filter: str | Sequence[str] = (),
+    ) -> Any:
+        """A pulse2percept `Stimulus`. Several targets count as the frames of a video.
+
+        With `thresholds_ua` it holds a second of pulse trains in microamps, and several targets
+        give a list, each a frame long. Without, it is static or has one time point a frame.
 
         Arguments:
-            targets, refine: As for `encode`.
+            targets, refine, exact, filter: As for `encode`.
             frame_rate: Targets a second.
         """
         from pulse2percept.stimuli import Stimulus
 
+        from retina_cli.prosthesis.inference.pulse_trains import pulse_trains
+
         if not 0 < frame_rate < np.inf:
             raise UsageError(f"frame_rate {frame_rate} must be a positive number of Hz.")
-        stimuli = self.encode(targets, refine=refine)
-        if stimuli.ndim == 1:
+        stimuli = self.encode(targets, filter=filter, refine=refine, exact=exact, video=True)
+        single = stimuli.shape == self.patient.stimulus_shape
+        if self.patient.limits.in_microamps:
+            if single:
+                return pulse_trains(stimuli, self.patient)
+            return [pulse_trains(each, self.patient, 1000 / frame_rate) for each in stimuli]
+        if single:
             return Stimulus(stimuli[:, None], electrodes=self.electrodes)
         milliseconds = np.arange(len(stimuli)) * 1000 / frame_rate
         return Stimulus(stimuli.T, electrodes=self.electrodes, time=milliseconds)
