@@ -1,5 +1,6 @@
 """Options that commands share, and their conventions for standard input and output."""
 
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from retina_cli.core.storage.runs import Run
 
 STDIN = Path("-")
+LONGEST_PATH = 4096
 
 OutputFolder = Annotated[Path, Option("--output", "-o", help="Where to write.")]
 OptionalFolder = Annotated[Path | None, Option("--output", "-o", help="Where to write.")]
@@ -89,19 +91,30 @@ def given(**options: Any) -> dict[str, Any]:
     }
 
 
-def expand(paths: Iterable[Path] | None) -> list[Path]:
-    """Replace - by the paths on standard input."""
+def expand(paths: Iterable[Path] | None, if_binary: str = "Give the file's name.") -> list[Path]:
+    """Replace - by the paths on standard input. `if_binary` is the advice for other data there."""
     found = []
     for path in paths or ():
         if path != STDIN:
             found.append(path)
-        elif piped := [Path(line) for line in sys.stdin.read().splitlines() if line.strip()]:
+        elif piped := list(_piped_paths(if_binary)):
             found += piped
         else:
             raise RetinaError(
                 "No path came on standard input. Did the command before this one fail?"
             )
     return found
+
+
+def _piped_paths(if_binary: str) -> Iterator[Path]:
+    """A line at a time, since a camera's data would never end."""
+    while line := sys.stdin.buffer.readline(LONGEST_PATH):
+        text = os.fsdecode(line).rstrip("\r\n")
+        unreadable = re.search("[\0-\b\x0e-\x1f\udc80-\udcff]", text)
+        if len(line) == LONGEST_PATH or (unreadable and not os.path.exists(text)):  # noqa: PTH110
+            raise RetinaError(f"Standard input holds binary data, not paths. {if_binary}")
+        if text.strip():
+            yield Path(text)
 
 
 def expand_one(path: Path) -> Path:

@@ -16,7 +16,11 @@ from retina_cli.commands.options import (
 
 def run(
     stimuli: Annotated[
-        Path, Argument(help="A .npy file of shape (N, electrodes), or the CSV that encode writes.")
+        Path,
+        Argument(
+            help="The CSV that encode writes, or .npy: (N, electrodes), or if biphasic "
+            "(N, electrodes, 3) in µA, Hz and ms."
+        ),
     ],
     output: OutputFile,
     resolution: Resolution = 28,
@@ -38,7 +42,7 @@ def run(
 
     stimuli = expand_one(stimuli)
     simulator = Simulator(patient, resolution, device)
-    array = open_stimuli(stimuli, simulator.electrodes)
+    array = open_stimuli(stimuli, simulator.patient)
     rows = array if simulator.batch_shape(array.shape) else array[:][None]
     require_disk(output, len(rows) * resolution**2 * 4, "Lower --resolution.")
     blocks = (simulator(rows[part]) for part in spans(len(rows), simulator.batch_size))

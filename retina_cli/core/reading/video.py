@@ -1,6 +1,7 @@
 """Video in, through PyAV: each frame once, upright, with square pixels and in full range."""
 
 from collections.abc import Iterator
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ def read_video(path: Path, most_rows: int | None = None) -> Iterator[Picture]:
                 stream, convert = container.streams.best("video"), None
                 for frame, seconds in _timed(_decoded(container, stream, path), stream):
                     check_size(frame.width * frame.height, path)
-                    convert = convert or _Converter(stream, frame, most_rows)
+                    convert = convert or Converter(frame, most_rows, stream.sample_aspect_ratio)
                     values = convert(frame)
                     yield Picture(values, ((0, 256**values.itemsize - 1),), seconds)
         except (av.InvalidDataError, av.EOFError):
@@ -86,17 +87,19 @@ def _timed(frames: Iterator[av.VideoFrame], stream: Any) -> Iterator[tuple[av.Vi
     yield shown, shown.duration * tick or usual
 
 
-class _Converter:
+class Converter:
     """Frames to arrays, all turned as the first frame's display matrix says."""
 
-    def __init__(self, stream: Any, first: av.VideoFrame, most_rows: int | None) -> None:
+    def __init__(
+        self, first: av.VideoFrame, most_rows: int | None, pixel_aspect: Fraction | None = None
+    ) -> None:
         matrix = first.side_data.get("DISPLAYMATRIX")
         a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5] if matrix else (1, 0, 0, 0, 1)
         self.transposed = abs(b) > abs(a)
         self.down, self.across = (
             -1 if x < 0 else 1 for x in ((b, c) if self.transposed else (d, a))
         )
-        self.pixel_aspect = float(stream.sample_aspect_ratio or 1)
+        self.pixel_aspect = float(pixel_aspect or 1)
         self.most_rows, self.scaler = most_rows, VideoReformatter()
         components = first.format.components
         self.deep = components[0].bits > 8

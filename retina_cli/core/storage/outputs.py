@@ -63,6 +63,27 @@ class Output:
             finally:
                 draft.path.unlink(missing_ok=True)
 
+    def require_free(self, inputs: Iterable[Path] = ()) -> None:
+        """For a result that cannot be made twice, and so cannot be compared with what is there."""
+        if self.path.exists():
+            _check_replaceable(self.path, inputs)
+            if not self.force:
+                raise _taken(self.path)
+
+    @contextmanager
+    def growing(self, inputs: Iterable[Path] = ()) -> Iterator["Draft"]:
+        """Yield the file itself, for a live result that others read while it is written."""
+        self.require_free(inputs)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        if new := not self.path.exists():
+            self.path.touch()
+        with locked(self.path, self.path):
+            try:
+                yield Draft(self.path)
+            finally:
+                if new and self.path.exists() and not self.path.stat().st_size:
+                    self.path.unlink()
+
 
 @dataclass
 class Draft:

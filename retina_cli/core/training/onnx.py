@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from retina_cli.core.errors import RetinaError, require_extra
 from retina_cli.core.storage.outputs import Output, stamp_for
 
-# As a share of the largest output.
+# As a share of the largest output in the same unit.
 TOLERANCE = 1e-3
 # Where a device's limits round or choose, the last bit can tip a value the other way.
 SHARE_THAT_MAY_TIP = 0.01
@@ -27,7 +27,7 @@ class Exportable:
     """Takes one tensor, with the batch first."""
     examples: Tensor
     expected: np.ndarray
-    """What the product itself gives for the examples."""
+    """What the product itself gives for the examples. A third axis is for different units."""
     names: tuple[str, str]
     metadata: Mapping[str, object]
 
@@ -63,9 +63,16 @@ def write_onnx(build: Callable[[], Exportable], origin: str, output: Output) -> 
         session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
         for rows in (slice(None), slice(1)):
             (found,) = session.run(None, {model.names[0]: model.examples[rows].numpy()})
-            close = np.abs(found - model.expected[rows]) <= TOLERANCE * np.abs(model.expected).max()
-            if (~close).sum() > SHARE_THAT_MAY_TIP * model.expected.size:
+            if not agrees(found, model.expected):
                 raise RetinaError(
                     "onnxruntime disagrees with PyTorch on this model, so nothing was written."
                 )
         draft.path.write_bytes(content)
+
+
+def agrees(found: np.ndarray, expected: np.ndarray) -> bool:
+    """Whether `found` is the first rows of `expected`. Each unit is judged by itself."""
+    largest = np.abs(expected).max(axis=(0, 1))
+    close = np.abs(found - expected[: len(found)]) <= TOLERANCE * largest
+    may_tip = SHARE_THAT_MAY_TIP * expected.shape[0] * expected.shape[1]
+    return bool(((~close).sum(axis=(0, 1)) <= may_tip).all())

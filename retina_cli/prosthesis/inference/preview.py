@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, PngImagePlugin
 
-from retina_cli.core.storage.outputs import Output
+from retina_cli.core.errors import UsageError
+from retina_cli.core.storage.outputs import STANDARD_STREAM, Output
+from retina_cli.prosthesis.inference.trained import TrainedEncoder
 
 HEIGHT = 224
 MOST_ON_A_SHEET, SHEET_COLUMNS = 24, 3
@@ -19,10 +21,33 @@ Show = Callable[[np.ndarray, np.ndarray, np.ndarray], None]
 
 @contextmanager
 def preview_writer(
+    output: Output, inputs: Iterable[Path], stamp: str, encoder: TrainedEncoder
+) -> Iterator[Show]:
+    """Gives a function to call with blocks of targets, stimuli and their seconds (or NaN).
+
+    Of a target's samples, the first is shown.
+    """
+    patient, simulator = encoder.patient, encoder.simulator.simulator
+
+    def show(targets: np.ndarray, stimuli: np.ndarray, seconds: np.ndarray) -> None:
+        first = stimuli.reshape(len(targets), -1, *patient.stimulus_shape)[:, 0]
+        write(targets, simulator(first) / patient.white, seconds)
+
+    with _pair_writer(output, inputs, stamp, patient.layout.aspect) as write:
+        yield show
+
+
+def preview_suffix(output: Output) -> str:
+    if output.path == STANDARD_STREAM:
+        raise UsageError("Standard output is for the stimuli. Give --preview a file name.")
+    return output.suffix(".png", ".jpg", ".jpeg", ".mp4", ".gif")
+
+
+@contextmanager
+def _pair_writer(
     output: Output, inputs: Iterable[Path], stamp: str, aspect: float
 ) -> Iterator[Show]:
-    """Gives a function to call with blocks of targets, percepts and their seconds (or NaN)."""
-    suffix = output.suffix(".png", ".jpg", ".jpeg", ".mp4", ".gif")
+    suffix = preview_suffix(output)
     width = 2 * round(HEIGHT * min(max(aspect, 0.25), 4) / 2)
     # libav writes no comment in a GIF.
     with output.writing(inputs, "" if suffix == ".gif" else stamp) as draft:
