@@ -52,6 +52,17 @@ def test_my_patient():
     assert np.load("stimuli.npy").shape == (6, 60) and Path("encoder.onnx").exists()
 
 
+def test_the_filters(trained):
+    Path("runs").mkdir()
+    Path("runs/e2e").symlink_to(trained("e2e"))
+    pictures = draw_shapes(2, 0)
+    Image.fromarray(255 - pictures[0]).save("page.png")
+    with grey_writer(Path("street.mp4"), (64, 48)) as write:
+        write(pictures, np.full(len(pictures), 1 / 30))
+    follow("live.md")
+    assert np.load("outlines.npy").shape == (2, 81) and Path("letters.csv").exists()
+
+
 def test_my_recording(recording):
     source = Recording(recording)
     counts = source.responses[:2000]

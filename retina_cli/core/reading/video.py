@@ -28,7 +28,8 @@ def read_video(path: Path, most_rows: int | None = None) -> Iterator[Picture]:
             with av.open(str(path.absolute())) as container:
                 if not container.streams.video:
                     raise RetinaError(f"{path} holds no video, only sound or data.")
-                stream, convert = container.streams.best("video"), None
+                stream: Any = container.streams.best("video")
+                convert = None
                 for frame, seconds in _timed(_decoded(container, stream, path), stream):
                     check_size(frame.width * frame.height, path)
                     convert = convert or Converter(frame, most_rows, stream.sample_aspect_ratio)

@@ -89,7 +89,7 @@ def _check_header(path: Path, patient: Patient) -> None:
             f"as {listing(columns[: len(needed)])}. {advice}"
         )
     if missing := [name for name in columns if plain(name) not in theirs]:
-        raise RetinaError(f"{path} has no column for electrodes {listing(missing, 6)}. {advice}")
+        raise RetinaError(f"{path} has no column for {listing(missing, 6)}. {advice}")
     numbered = [key for key in theirs if re.search(r"\d", key) and not key.startswith("unnamed")]
     if surplus := [theirs[key] for key in numbered if key not in ours]:
         raise RetinaError(

@@ -29,7 +29,7 @@ def test_rows_name_their_source_and_simulate_reads_them(trained):
         retina(f"simulate {name}.csv -o {name}-seen.npy --resolution 9")
         np.testing.assert_allclose(np.load(f"{name}-seen.npy"), expected, atol=1e-5)
     table.drop(columns="B2").to_csv("fewer.csv")
-    assert "no column for electrodes B2." in refusal("simulate fewer.csv -o p.npy")
+    assert "no column for B2." in refusal("simulate fewer.csv -o p.npy")
     table.replace("'=a, b.png", "Total").to_csv("summed.csv")
     assert "row of totals" in refusal("simulate summed.csv -o p.npy")
     table.assign(J1=0).to_csv("more.csv")
