@@ -10,6 +10,7 @@ from .prosthesis.patient.description import Patient as Patient
 from .prosthesis.patient.limits import Limits as Limits
 from .prosthesis.patient.simulator import Simulator as Simulator
 from .prosthesis.patient.torch_simulator import TorchSimulator as TorchSimulator
+from .studies.evaluation import acuity as acuity
 from .studies.evaluation import evaluate as evaluate
 from .studies.training import train as train
 

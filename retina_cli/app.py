@@ -10,6 +10,7 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from retina_cli import __version__
 from retina_cli.commands import (
+    acuity,
     compare,
     download,
     encode,
@@ -45,6 +46,7 @@ COMMANDS = {
     "eval": evaluate,
     "compare": compare,
     "robustness": robustness,
+    "acuity": acuity,
     "timing": timing,
     "table": table,
     "encode": encode,

@@ -100,6 +100,8 @@ class ScoringOptions(Options):
     patient: Patient | str | Path | None = None
     resolution: int | None = None
     field: Annotated[tuple[Degrees, Degrees, Degrees, Degrees], AfterValidator(_area)] | None = None
+    noise: float = Field(0.1, ge=0, le=100)
+    """The acuity observer's, with white = 1."""
     data: AnyPath | None = None
     session: int | str | None = None
     split: str = "test"

@@ -125,22 +125,30 @@ class EncoderTask(Task["EncoderRun"]):
 
         return timing(self._groups(runs, options))
 
+    def acuity(self, runs: Sequence[EncoderRun], options: ScoringOptions) -> Iterator[Record]:
+        from retina_cli.prosthesis.evaluation.acuity.records import acuity
+        from retina_cli.prosthesis.inference.trained import TrainedEncoder
+
+        how = self._encoding(runs, options)
+        for run in runs:
+            yield acuity(TrainedEncoder(run, options.device), how, options.noise, options.seed)
+
     def draw(self, kind: str, runs: Sequence[EncoderRun], options: ScoringOptions) -> Figure:
-        from retina_cli.prosthesis.evaluation import figures
+        from retina_cli.prosthesis.evaluation.figures import encoders, implant
 
         if kind == "gallery":
-            return figures.gallery(
+            return encoders.gallery(
                 runs, options.targets, self._encoding(runs, options), options.device
             )
         if kind == "likelihood":
-            return figures.likelihood(runs, options.targets)
-        draw = {"implant": figures.implant, "pairs": figures.pairs}[kind]
-        return draw(figures.patient_shown(runs, options.patient))
+            return encoders.likelihood(runs, options.targets)
+        draw = {"implant": implant.implant, "pairs": encoders.pairs}[kind]
+        return draw(implant.patient_shown(runs, options.patient))
 
     def report(
         self, runs: Sequence[EncoderRun], options: ScoringOptions
     ) -> Iterator[tuple[str, Figure]]:
-        from retina_cli.prosthesis.evaluation.figures import for_report
+        from retina_cli.prosthesis.evaluation.figures.encoders import for_report
 
         return for_report(runs, options.targets, options.device)
 
@@ -247,7 +255,8 @@ class CellTask(Task["CellRun"]):
         return ScoredFrames.for_runs(runs, options.data, options.device, options.split)
 
 
-TASKS: tuple[Task[Any], ...] = (EncoderTask(), CellTask())
+ENCODERS = EncoderTask()
+TASKS: tuple[Task[Any], ...] = (ENCODERS, CellTask())
 MODELS = [name for task in TASKS for name in task.models]
 # Cell models come first, so that r leads the scores that both tasks have.
 COLUMNS = CellTask.columns + EncoderTask.columns + COMMON

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from retina_cli import tasks
-from retina_cli.core.errors import system_failures
+from retina_cli.core.errors import RetinaError, system_failures
 from retina_cli.core.reporting.records import Record
 from retina_cli.core.storage.manifests import as_path
 from retina_cli.core.storage.runs import Run
@@ -84,6 +84,46 @@ def evaluate(
         device=device,
     )
     return list(scores(tasks.open_runs(map(as_path, runs)), options))
+
+
+@system_failures()
+def acuity(
+    *runs: Path | str,
+    noise: float | None = None,
+    refine: int = 0,
+    exact: bool = False,
+    seed: int = 0,
+    device: str = "auto",
+) -> list[Record]:
+    """Measure encoders' Landolt C acuity, and return the records that `retina acuity` prints.
+
+    The observer is a model. Where there is no threshold, `logmar` is None and `note` says why.
+
+    Arguments:
+        runs: Runs, sweeps or folders of runs. Default: the encoders in runs/.
+        noise: The standard deviation of perceived brightness over a square the size of the gap,
+            with white = 1. Default: 0.1.
+        refine, exact: As for `evaluate`.
+        seed: For the letters' places, the faults and the noise.
+        device: "auto", "cpu" or "cuda".
+
+    Example:
+        >>> from retina_cli import Patient, train
+        >>> patient = Patient(model="scoreboard", rho_um=250)
+        >>> (record,) = acuity(train("down", patient=patient, targets="shapes"))
+        >>> abs(record["logmar"] - record["pitch_logmar"]) < 0.3
+        True
+    """
+    options = ScoringOptions.of(noise=noise, refine=refine, exact=exact, seed=seed, device=device)
+    return list(acuities(tasks.open_runs(map(as_path, runs)), options))
+
+
+def acuities(runs: Sequence[Run], options: ScoringOptions) -> Iterator[Record]:
+    """Of the encoders among `runs`."""
+    encoders: Sequence[Any] = tasks.by_task(runs).get(tasks.ENCODERS, [])
+    if not encoders:
+        raise RetinaError("Acuity is measured for stimulus encoders, and these runs hold none.")
+    return tasks.ENCODERS.acuity(encoders, options)
 
 
 def scores(

@@ -9,7 +9,7 @@ import pytest
 import typer
 from PIL import Image
 from scipy.io import savemat
-from support import ROOT, retina
+from support import ROOT, records, retina
 
 from retina_cli import Recording, tasks
 from retina_cli.app import COMMANDS, app
@@ -93,6 +93,14 @@ def test_the_sweep(recording):
     Path("study.toml").write_text(blocks("studies.md", "toml")[0])
     follow("studies.md")
     assert "trial-003-seed0" in Path("report.html").read_text()
+
+
+def test_acuity():
+    Path("prima.toml").write_text(blocks("acuity.md", "toml")[0])
+    follow("acuity.md")
+    (record,) = records("acuity")
+    stated = re.search(r"\| PRIMA \| ([\d.]+)", PAGES["acuity.md"])[1]
+    assert record["logmar"] == pytest.approx(float(stated), abs=0.05)
 
 
 def test_the_python_page():

@@ -30,26 +30,64 @@ def lines(axes):
     return {line.get_label(): line.get_xydata() for line in axes.lines}
 
 
+def scale_of(panel):
+    """The label and the ends of the colour bar beside a row's last panel."""
+    (bar,) = panel.child_axes
+    return bar.get_ylabel().replace("\n", " "), bar.get_ylim()
+
+
 def test_implant(plot):
     Path("p.toml").write_text('implant = "ArgusI"\nx_um = 700\ndead = ["A1"]')
-    (axes,), layout = plot("implant --patient p.toml"), Patient.load("p.toml").layout
-    alive, dead = (points.get_offsets() for points in axes.collections)
-    np.testing.assert_allclose(np.r_[dead, alive], layout.microns)
+    (on_retina, in_field), layout = plot("implant --patient p.toml"), Patient.load("p.toml").layout
+    alive, dead, axons = on_retina.collections
+    np.testing.assert_allclose(np.r_[dead.get_offsets(), alive.get_offsets()], layout.microns)
+    np.testing.assert_allclose(np.pi / 4 * alive.get_widths() ** 2, layout.areas[1:])
+    np.testing.assert_allclose(in_field.collections[0].get_offsets(), layout.degrees[1:])
+    assert [text.get_text() for text in on_retina.texts] == layout.names.tolist()
+    assert axons.get_label() == "axons"
+
+
+def test_implant_zooms_thins_names_and_marks_returns(plot):
+    Path("p.toml").write_text('implant = "PRIMA"')
+    axes, _ = plot("implant --patient p.toml")
+    assert np.ptp(axes.get_xlim()) < 2500 and 20 < len(axes.texts) < 80
+    assert "axons" not in axes.get_legend_handles_labels()[1]
+    Path("p.toml").write_text('implant = "Suprachoroidal24"')
+    labels = plot("implant --patient p.toml --force")[0].get_legend_handles_labels()[1]
+    assert "return" in labels and "dead" not in labels
 
 
 def test_pairs(plot):
     axes = plot("pairs")
-    stimulus = axes[3].collections[0].get_array()
-    np.testing.assert_allclose(axes[23].images[0].get_array(), Simulator()(stimulus))
+    stimulus, image = axes[3].collections[0].get_array(), axes[13].images[0]
+    np.testing.assert_allclose(image.get_array(), Simulator("paper", 96)(stimulus), atol=1e-4)
+    np.testing.assert_allclose(image.get_extent(), [-7, 7, -7, 7], atol=0.08)
+    negative, black, white = image.to_rgba(np.array([-1.0, 0, 1]))[:, :3]
+    assert negative[2] > 0.1 + negative[0] and black.max() < 0.05 and white.min() > 0.95
+
+
+def test_pairs_of_pulses_show_microamps_hertz_and_white(plot):
+    Path("p.toml").write_text(
+        'implant = "ArgusI"\nmodel = "biphasic"\nthresholds_ua = 50\nfrequency_hz = [6, 60]'
+    )
+    axes, patient = plot("pairs --patient p.toml"), Patient.load("p.toml")
+    labels = [scale_of(panel)[0] for panel in axes[9::10]]
+    assert labels == ["current (µA)", "frequency (Hz)", "brightness (white = 1)"]
+    currents, hertz = (axes[at].collections[0].get_array().filled(0) for at in (0, 10))
+    percept = Simulator(patient, 96)(np.c_[currents, hertz, np.full(16, 0.45)]) / patient.white
+    np.testing.assert_allclose(axes[20].images[0].get_array(), percept, atol=1e-3)
 
 
 def test_gallery(plot, trained):
-    axes, digit = plot("gallery", trained("cinn")), Targets.built_in("mnist-5k", "test").at(9)[4]
-    stimulus = TrainedEncoder(trained("cinn")).encode(digit)
-    np.testing.assert_allclose(axes[4].images[0].get_array(), digit, atol=1e-6)
-    np.testing.assert_allclose(axes[14].collections[0].get_array(), stimulus, atol=1e-4)
-    percept = Simulator("paper", 9)(stimulus)
-    np.testing.assert_allclose(axes[24].images[0].get_array(), percept, atol=1e-4)
+    runs = [trained("down"), trained("cinn")]
+    axes, digits = plot("gallery", *runs), Targets.built_in("mnist-5k", "test").at(9)[:10]
+    stimuli = np.array([TrainedEncoder(run).encode(digits) for run in runs])
+    np.testing.assert_allclose(axes[4].images[0].get_array(), digits[4], atol=1e-6)
+    np.testing.assert_allclose(axes[34].collections[0].get_array(), stimuli[1, 4], atol=1e-4)
+    percept = Simulator("paper", 96)(stimuli[1, 4])
+    np.testing.assert_allclose(axes[44].images[0].get_array(), percept, atol=1e-4)
+    assert scale_of(axes[19]) == scale_of(axes[39])
+    assert scale_of(axes[19])[1][1] == pytest.approx(np.abs(stimuli).max())
 
 
 def test_likelihood(plot, trained):

@@ -13,6 +13,8 @@ COLUMNS = Columns(
         Score("psnr", "PSNR", HIGHER),
         Score("acc", better=HIGHER),
         Score("current", "total current"),
+        Score("logmar", "logMAR", LOWER, main=True),
+        Score("pitch_logmar", "pitch logMAR"),
         VALIDATION_MSE,
     ),
     conditions=("patient", "field_deg", "resolution", "fault", "level"),

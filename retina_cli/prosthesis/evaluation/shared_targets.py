@@ -93,7 +93,7 @@ class SharedTargets:
         other = None if patient is None else Patient.load(patient)
         served = [on_field(other or run.patient, field) for run in runs]
         sizes = list(map(resolution_for, runs, served))
-        if resolution is not None or field or other:
+        if resolution is not None or field:
             sizes = [max(sizes) if resolution is None else resolution] * len(runs)
         groups: dict[tuple[Patient, int], list[EncoderRun]] = {}
         for run, person, size in zip(runs, served, sizes, strict=True):

@@ -1,0 +1,1 @@
+"""Figures of implants and encoders."""
