@@ -23,7 +23,7 @@ def run(
         str,
         Option(
             metavar="NAME",
-            help="Encoders: down, linear, nn, inn, cinn, e2e, cinn-tuned. "
+            help="Encoders: down, linear, nn, inn, cinn, e2e, solver, cinn-tuned. "
             "Cell models: ln, convnet, lstm, ltc, cfc, subunit.",
         ),
     ],

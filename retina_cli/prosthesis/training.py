@@ -89,7 +89,7 @@ def plan(
                 electrodes=simulator.simulator.electrodes,
                 patient_file=patient.file,
             ),
-            seen=lambda: {} if pairs else {"pictures": pictures.sketches()},
+            seen=lambda: {} if pairs or kind.searches else {"pictures": pictures.sketches()},
         )
 
     settings = EncoderSettings(
@@ -193,11 +193,9 @@ def _job(encoder: Encoder, data: TrainingData, validation: Targets, seed: int) -
                 and encoder.limits.stepped
             ):
                 raise never_stimulates(encoder.patient)
-            percepts = data.simulator.seen(stimuli)
-            return {
-                "val_loss": _mean_loss(loss, held_out, data.device),
-                "val_mse": (percepts - watched.targets).square().mean().item(),
-            }
+            mse = (data.simulator.seen(stimuli) - watched.targets).square().mean().item()
+            own = mse if encoder.searches else _mean_loss(loss, held_out, data.device)
+            return {"val_loss": own, "val_mse": mse}
 
         return Job(encoder, steps, batches, loss, validate, partial(encoder.prepare, data))
 

@@ -48,7 +48,7 @@ def evaluate(
         runs: Runs, sweeps or folders of runs. Default: all of runs/.
         targets: Encoders: "mnist-5k", "mnist", "shapes", a folder, a file, or an (N, H, W) array.
         limit: Encoders: use only the first so many targets.
-        refine: Encoders: gradient steps on each stimulus.
+        refine: Encoders: improve each stimulus for so many rounds through the simulator.
         exact: Encoders: refine or solve for the stated patient, with no faults or doubt.
         optimum: Encoders: add a record for the best that long optimisation finds.
         baseline: Encoders: add a record for no stimulus at all.

@@ -97,7 +97,7 @@ class _Loop:
         self.job, self.schedule, self.checkpoint, self.quiet = job, schedule, checkpoint, quiet
         self.parameters = [weight for weight in job.model.parameters() if weight.requires_grad]
         self.optimizer = Soap(
-            job.parameter_groups or self.parameters,
+            job.parameter_groups or [{"params": self.parameters}],
             lr=schedule.lr,
             weight_decay=schedule.weight_decay,
             fused=True,

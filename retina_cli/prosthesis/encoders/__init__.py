@@ -14,6 +14,7 @@ MODELS = {
     "inn": "inn.Invertible",
     "cinn": "cinn.Cinn",
     "e2e": "e2e.EndToEnd",
+    "solver": "solver.Solver",
     "cinn-tuned": "tuned.TunedFlow",
 }
 

@@ -76,6 +76,8 @@ class Encoder(nn.Module, ABC):
     """The options that the paper preset changes, or None for a model that is not in the paper."""
     learns_from_pairs: ClassVar[bool] = True
     """Whether training minimises `pair_loss` or `picture_loss`."""
+    searches: ClassVar[bool] = False
+    """Whether it has no weights, and finds each stimulus through the simulator."""
     starts_from: ClassVar[str | None] = None
     """The model whose run `--from` names."""
     inherited: ClassVar[tuple[str, ...]] = ()

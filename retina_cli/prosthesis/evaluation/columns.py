@@ -12,6 +12,7 @@ COLUMNS = Columns(
         Score("ssim", "SSIM", HIGHER),
         Score("psnr", "PSNR", HIGHER),
         Score("acc", better=HIGHER),
+        Score("stray", "stray light"),
         Score("current", "total current"),
         Score("logmar", "logMAR", LOWER, main=True),
         Score("pitch_logmar", "pitch logMAR"),

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from retina_cli.prosthesis.evaluation.shared_targets import Perceive
 from retina_cli.prosthesis.inference.trained import TrainedEncoder
+from retina_cli.prosthesis.patient.expected_error import with_faults
 from retina_cli.prosthesis.patient.torch_simulator import TorchSimulator
 
 # Each fault, at a mild and a severe level.
@@ -51,17 +52,15 @@ def with_fault(
 ) -> Perceive:
     random = torch.Generator().manual_seed(seed)
 
-    def noise(like: Tensor) -> Tensor:
-        return torch.randn(like.shape, generator=random).to(like.device)
-
     def perceive(images: Tensor) -> Tensor:
         if fault == "pixel noise":
-            images = (images + level / 255 * noise(images)).clamp(0, 1)
+            noise = torch.randn(images.shape, generator=random).to(images.device)
+            images = (images + level / 255 * noise).clamp(0, 1)
         stimuli = encoder.encode_tensor(images)
         if fault == "amplitude noise":
-            stimuli = stimuli * (1 + level * noise(stimuli))
+            stimuli = with_faults(stimuli, level, 0, random)
         if fault == "failed electrodes":
-            stimuli = stimuli * (torch.special.ndtr(noise(stimuli)) >= level)
-        return simulator(stimuli)
+            stimuli = with_faults(stimuli, 0, level, random)
+        return simulator.seen(stimuli)
 
     return perceive

@@ -10,9 +10,10 @@ from retina_cli.core.training.timing import time_model
 from retina_cli.prosthesis.evaluation import faults
 from retina_cli.prosthesis.evaluation.naming import current_unit
 from retina_cli.prosthesis.evaluation.shared_targets import Perceive, SharedTargets
-from retina_cli.prosthesis.inference.refine import optimum as search_optimum
 from retina_cli.prosthesis.inference.trained import Encoding, TrainedEncoder
+from retina_cli.prosthesis.patient.expected_error import ExpectedError
 from retina_cli.prosthesis.patient.limits import amplitudes_of
+from retina_cli.prosthesis.search.optimum import optimum as search_optimum
 
 
 def evaluate(
@@ -32,14 +33,16 @@ def evaluate(
 
 
 def _scores_and_current(encoder: TrainedEncoder, group: SharedTargets, how: Encoding) -> Record:
-    totals = []
+    totals, strays, error = [], [], ExpectedError(group.simulator, exact=False)
 
     def perceive(images: Tensor) -> Tensor:
         stimuli = encoder.encode_tensor(images, how)
         totals.append(amplitudes_of(stimuli).abs().sum(dim=1))
+        strays.append(error.stray(stimuli))
         return group.simulator.seen(stimuli)
 
     return group.score(perceive) | {
+        "stray": torch.cat(strays).double().mean().item(),
         "current": torch.cat(totals).double().mean().item(),
         "current_unit": current_unit(group.patient),
     }
@@ -50,7 +53,7 @@ def _best_possible(group: SharedTargets) -> Perceive:
 
     def perceive(images: Tensor) -> Tensor:
         starts = [encoder.encode_tensor(images) for encoder in group.encoders]
-        return group.simulator(search_optimum(starts, images, group.simulator, limits))
+        return group.simulator.seen(search_optimum(starts, images, group.simulator, limits))
 
     return perceive
 

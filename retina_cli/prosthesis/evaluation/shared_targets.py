@@ -120,7 +120,7 @@ class SharedTargets:
 def _seen(run: EncoderRun, targets: Targets, source: ArraySource) -> np.ndarray | None:
     """Which of `targets` the run learned from, or None if that cannot be told."""
     both_built_in = run.facts.data in BUILT_IN and targets.name in BUILT_IN
-    if run.encoder_class.learns_from_pairs or both_built_in:
+    if run.encoder_class.learns_from_pairs or run.encoder_class.searches or both_built_in:
         return np.zeros(len(targets), bool)
     if fingerprints := run.seen():
         return found_among(targets.sketches(), fingerprints["pictures"])

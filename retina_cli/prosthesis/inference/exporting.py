@@ -2,6 +2,7 @@
 
 import torch
 
+from retina_cli.core.errors import RetinaError
 from retina_cli.core.training.onnx import Exportable
 from retina_cli.prosthesis.data.framing import Frame
 from retina_cli.prosthesis.data.shapes import draw_shapes
@@ -11,6 +12,11 @@ from retina_cli.prosthesis.runs import EncoderRun
 
 
 def exportable(run: EncoderRun) -> Exportable:
+    if run.encoder_class.searches:
+        raise RetinaError(
+            f"{run.path} searches through the simulator, so it has no network to export. "
+            "Train --model e2e for the same patient, and export that."
+        )
     encoder = TrainedEncoder(run)
     targets = torch.from_numpy(Frame(encoder.resolution).place(draw_shapes(32, 0) / 255)).float()
     metadata = {

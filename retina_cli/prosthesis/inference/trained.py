@@ -20,8 +20,10 @@ from retina_cli.core.settings import NotNegative, Seed, Settings
 from retina_cli.core.training.devices import choose_device
 from retina_cli.prosthesis.data.filters import Filter
 from retina_cli.prosthesis.data.framing import Frame, check_stack, read_targets
+from retina_cli.prosthesis.encoders.solver import Solver
 from retina_cli.prosthesis.patient.torch_simulator import TorchSimulator
 from retina_cli.prosthesis.runs import EncoderRun
+from retina_cli.prosthesis.search.searcher import Searcher
 
 if TYPE_CHECKING:
     from retina_cli.prosthesis.encoders.conditional_flow import ConditionalFlow
@@ -68,6 +70,7 @@ class TrainedEncoder:
         self.network = self.run.network().to(self.device)
         self.electrodes = self.run.facts.electrodes
         self.batch_size = max(2, PIXELS_PER_BATCH // self.resolution**2 // 64) * 64
+        self._searchers: dict[bool, Searcher] = {}
 
     @cached_property
     def simulator(self) -> TorchSimulator:
@@ -103,7 +106,7 @@ class TrainedEncoder:
         Arguments:
             targets: Grey pictures, as floats in [0, 1], 8 or 16 bits, or 0/1. Or a file or folder.
             filter: "edges", "contrast" or "invert", or several to apply in turn.
-            refine: Gradient steps on each stimulus, through the simulator.
+            refine: Improve each stimulus for this many rounds through the simulator.
             exact: Refine or solve for the stated patient, with no faults or doubt.
             video: The targets are frames in order, so each search starts from the last stimulus.
             samples: A cINN draws this many stimuli for each target: (N, samples, electrodes).
@@ -143,15 +146,20 @@ class TrainedEncoder:
         if latent is not None and (flow := self.flow):
             latent = flow.search(targets, latent, how.search) if how.search else latent
             stimuli = flow.deliver(flow.decode(latent, targets)[0], targets)
+        elif isinstance(self.network, Solver):
+            stimuli = self.searcher(how).solve(targets, self.network.options.rounds)
         else:
             stimuli = self.network(targets)
         if not stimuli.isfinite().all():
             raise RetinaError(f"{self.run.path} gives stimuli that are not finite. Train it again.")
-        if how.refine:
-            from retina_cli.prosthesis.inference.refine import refine as refined
+        return self.searcher(how).refine(targets, stimuli, how.refine) if how.refine else stimuli
 
-            stimuli = refined(stimuli, targets, self.simulator, self.network.limits, how.refine)
-        return stimuli
+    def searcher(self, how: Encoding) -> Searcher:
+        """A run that was made with `--exact` is always refined for the stated patient."""
+        exact = how.exact or bool(self.run.settings.options.get("exact"))
+        if exact not in self._searchers:
+            self._searchers[exact] = Searcher(self.patient, self.resolution, exact)
+        return self._searchers[exact]
 
     def stimulus(
         self,
@@ -202,12 +210,28 @@ class Feed:
             raise UsageError("--temperature has no effect without --samples.")
         self.encoder, self.how = encoder, how
         self.random = torch.Generator().manual_seed(how.seed)
+        self.last = np.empty(0, np.float32)
 
     def __call__(self, targets: np.ndarray, follows: np.ndarray) -> np.ndarray:
         """Float32 (N, resolution, resolution) to stimuli, with an axis for any samples.
 
         `follows` (N,) marks each target that is the next frame after the one before it.
         """
+        encoder, how = self.encoder, self.how
+        if how.samples or not (how.refine or encoder.network.searches):
+            return self._apart(targets)
+        stimuli = np.empty((len(targets), *encoder.patient.stimulus_shape), np.float32)
+        follows = np.append(follows[0] and len(self.last) > 0, follows[1:])
+        if not follows.all():
+            stimuli[~follows] = self._apart(targets[~follows])
+        for row in np.flatnonzero(follows):
+            last = torch.from_numpy(stimuli[row - 1 : row] if row else self.last)
+            frame = torch.from_numpy(targets[row : row + 1])
+            stimuli[row] = encoder.searcher(how).follow(frame, last, how.refine)[0].numpy()
+        self.last = stimuli[-1:].copy()
+        return stimuli
+
+    def _apart(self, targets: np.ndarray) -> np.ndarray:
         encoder, how, draws = self.encoder, self.how, max(self.how.samples, 1)
         found = []
         for rows in spans(len(targets), max(1, encoder.batch_size // draws)):

@@ -47,7 +47,7 @@ class DeviceLimits(Settings):
     def _defaults_of_its_units(cls, keys: dict[str, Any]) -> dict[str, Any]:
         keys, thresholds = dict(keys), keys["thresholds_ua"]
         if is_sheet(thresholds):
-            thresholds = read_thresholds(Path(thresholds))
+            keys["thresholds_ua"] = read_thresholds(Path(thresholds))
         if isinstance(thresholds, Mapping):
             keys["thresholds_ua"] = list(thresholds.items())
         for key, usual in USUAL_PULSES.items():

@@ -37,10 +37,14 @@ class ExpectedError:
         rows = self.simulator.in_model_units(faulty)
         model = self.plausible.models[turn % self.draws]
         percepts = model.differentiable_percepts(rows).view_as(targets) / white
-        stray = self.plausible.surround.differentiable_percepts(rows) / white
-        outside = stray.square() @ stray.new_tensor(self.plausible.outside)
-        errors = (percepts - targets).square().sum(dim=(1, 2)) + outside
-        return errors / targets[0].numel(), percepts
+        return (percepts - targets).square().mean(dim=(1, 2)) + self.stray(faulty), percepts
+
+    def stray(self, stimuli: Tensor) -> Tensor:
+        """(N,): what the light outside the field adds to the mean squared error inside it."""
+        rows = self.simulator.in_model_units(stimuli)
+        light = self.plausible.surround.differentiable_percepts(rows) / self.patient.white
+        squares = light.square() @ light.new_tensor(self.plausible.outside)
+        return squares / self.simulator.simulator.resolution**2
 
 
 def with_faults(

@@ -1,0 +1,58 @@
+"""The error's gradient and curvature by each electrode's light, measured through the simulator."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from retina_cli.prosthesis.patient.plausible import PlausiblePatients
+from retina_cli.prosthesis.patient.simulator import Simulator
+from retina_cli.prosthesis.search.light import Light
+
+
+class Slopes(NamedTuple):
+    errors: np.ndarray
+    """(N,): the summed squared error in the field."""
+    gradients: np.ndarray
+    """(free quantities, N, electrodes), for a change of light that is made by each quantity."""
+    areas: np.ndarray | None
+    """(N, electrodes): how many pixels a unit of light covers, to which curvature is tied."""
+
+
+class SlopeMeter:
+    """Unless it is `exact`, each turn takes the next plausible patient, and counts stray light.
+
+    Faults need no draws. On average they dim every phosphene by `survival`, and their scatter adds
+    `ridge` times each phosphene's own square to the error.
+    """
+
+    def __init__(self, simulator: Simulator, light: Light, free: list[int], exact: bool) -> None:
+        self.light, self.free, doubt = light, free, simulator.patient.doubt
+        self.plausible = None if exact else PlausiblePatients(simulator)
+        self.models = self.plausible.models if self.plausible else [simulator.model]
+        self.survival = 1.0 if exact else 1 - doubt.failure_rate
+        self.ridge = 0.0 if exact else (1 + doubt.amplitude_noise**2) / self.survival - 1
+
+    def __call__(self, stimuli: np.ndarray, wanted: np.ndarray, turn: int, areas: bool) -> Slopes:
+        """`wanted` (N, pixels) is the percept to aim for, with no electrode failed."""
+        rows = self.light.in_model_units(stimuli)
+        percepts, pull_back = self.models[turn % len(self.models)].linearised(rows)
+        residuals = percepts - wanted
+        views = [(pull_back, residuals, np.ones(1, np.float32))]
+        if self.plausible:
+            stray, pull_back = self.plausible.surround.linearised(rows)
+            views.append((pull_back, stray * self.plausible.outside, self.plausible.outside))
+        scales = [self.light.gradient_scale(stimuli, quantity) for quantity in self.free]
+        by_stimulus = np.sum([back(upstream) for back, upstream, _ in views], axis=0)
+        by_stimulus = by_stimulus.reshape(stimuli.shape)
+        gradients = np.array(
+            [by_stimulus[..., at] / scale for at, scale in zip(self.free, scales, strict=True)]
+        )
+        # An electrode that is off has no gradient by its timing, yet it may be on before long.
+        gradients[1:] = np.where(stimuli[..., 0] != 0, gradients[1:], gradients[0])
+        errors = np.einsum("np,np->n", residuals, residuals)
+        if not areas:
+            return Slopes(errors, gradients, None)
+        covered = np.sum(
+            [back(np.ones_like(like) * weight) for back, like, weight in views], axis=0
+        )
+        return Slopes(errors, gradients, covered.reshape(stimuli.shape)[..., 0] / scales[0])
