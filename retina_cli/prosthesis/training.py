@@ -169,8 +169,9 @@ def _options(
     else:
         options = recipe.options(kind.Options, kind.paper)
     if options.steps and not kind.learns_from_pairs:
-        affordable = options.steps * USUAL_MULTIPLICATIONS / max(model.multiplications, 1)
-        return recipe.capped(options, affordable)
+        # A robust step also simulates the light outside the field.
+        cost = max(model.multiplications, 1) * (2 if options.robust else 1)
+        return recipe.capped(options, options.steps * USUAL_MULTIPLICATIONS / cost)
     return options
 
 
