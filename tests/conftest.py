@@ -67,7 +67,7 @@ def trained(shared, request):
             }
         else:
             options = {"data": request.getfixturevalue("pairs")}
-            if model not in ("down", "linear"):
+            if model not in ("down", "linear", "solver"):
                 options |= {"steps": 20, "batch_size": 64, "hidden": 16}
             if model == "cinn-tuned":
                 options["start_from"] = run("cinn")

@@ -47,7 +47,8 @@ Targets = Annotated[
 ]
 Limit = Annotated[int | None, Option(min=1, help="Encoders: use only the first so many targets.")]
 Refine = Annotated[
-    int, Option(min=0, metavar="ROUNDS", help="Encoders: improve each stimulus through the simulator.")
+    int,
+    Option(min=0, metavar="ROUNDS", help="Encoders: improve each stimulus through the simulator."),
 ]
 Exact = Annotated[
     bool, Option("--exact", help="Encoders: allow for no faults, and no doubt about the patient.")

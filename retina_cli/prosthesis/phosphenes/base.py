@@ -104,6 +104,7 @@ class PhospheneModel(ABC):
             percepts = self.differentiable_percepts(leaf)
 
         def pull_back(upstream: np.ndarray) -> np.ndarray:
-            return torch.autograd.grad(percepts, leaf, torch.from_numpy(upstream))[0].numpy()
+            seed = torch.from_numpy(upstream)
+            return torch.autograd.grad(percepts, leaf, seed, retain_graph=True)[0].numpy()
 
         return percepts.detach().numpy(), pull_back

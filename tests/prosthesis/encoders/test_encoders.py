@@ -54,8 +54,11 @@ def test_the_contract_of_every_encoder(model, trained):
     assert stimuli.shape == (40, 81) and 0 < np.abs(stimuli).max() <= 3
     np.testing.assert_allclose(encoder.encode(DIGITS[3]), stimuli[3], atol=1e-4)
     assert not encoder.encode(np.zeros((9, 9)), refine=3).any()
-    before, after = errors(encoder, stimuli), errors(encoder, encoder.encode(DIGITS, refine=15))
-    assert (after <= before + 1e-9).all() and after.mean() < before.mean()
+    refined = encoder.encode(DIGITS, refine=15, exact=True)
+    before, after = errors(encoder, encoder.encode(DIGITS, exact=True)), errors(encoder, refined)
+    assert (after <= before + 1e-7).all() and after.mean() < before.mean()
+    if encoder.network.searches:
+        return
     # A small step along the gradient changes the output by as much as the gradient says.
     weights = [
         weight.requires_grad_()

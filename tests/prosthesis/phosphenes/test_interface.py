@@ -21,6 +21,10 @@ class Saturating(PhospheneModel):
     scales_with_stimulus = False
     multiplications = 9
 
+    @classmethod
+    def phosphenes(cls, stimuli, constants):
+        return np.tanh(stimuli / constants.half_ua), np.ones_like(stimuli)
+
     def build_tables(self):
         return {}
 
@@ -35,7 +39,7 @@ class Saturating(PhospheneModel):
 def patient(monkeypatch):
     monkeypatch.setitem(sys.modules, f"{phosphenes.__name__}.toy", sys.modules[__name__])
     monkeypatch.setitem(phosphenes.MODELS, "saturating", "toy.Saturating")
-    return Patient(rows=5, cols=5, model="saturating", half_ua=40, amplitude=(0, 100))
+    return Patient(rows=5, cols=5, model="saturating", half_ua=40, rho_um=100, amplitude=(0, 100))
 
 
 def test_its_constants_are_flat_keys_of_the_patient(patient):
@@ -50,7 +54,9 @@ def test_nothing_assumes_that_percepts_scale(patient):
     assert not encoder.network.options.normalise
     targets = np.random.default_rng(0).uniform(0.2, 0.9, (4, 5, 5))
     np.testing.assert_allclose(
-        encoder.encode(targets, refine=300), 40 * np.arctanh(targets.reshape(4, 25)), atol=0.5
+        encoder.encode(targets, refine=300, exact=True),
+        40 * np.arctanh(targets.reshape(4, 25)),
+        atol=0.5,
     )
     with pytest.raises(RetinaError, match="does not scale"):
         train("nn", "other", data=pairs, steps=2, normalise=True)
