@@ -37,7 +37,8 @@ def commands(page, language="sh"):
 
 def follow(page, brief_training=""):
     for command in commands(page):
-        retina(command + (brief_training if command.startswith("train") else ""))
+        brief = brief_training.replace(" --steps 3", "") if "solver" in command else brief_training
+        retina(command + (brief if command.startswith("train") else ""))
 
 
 def test_my_patient():
@@ -49,12 +50,12 @@ def test_my_patient():
     with grey_writer(Path("street.mp4"), (64, 48)) as write:
         write(pictures, np.full(len(pictures), 1 / 30))
     follow("my-patient.md", " --steps 3 --resolution 9")
-    assert np.load("stimuli.npy").shape == (6, 60) and Path("encoder.onnx").exists()
+    assert np.load("stimuli.npy").shape == (6, 60, 3) and Path("encoder.onnx").exists()
 
 
 def test_the_filters(trained):
     Path("runs").mkdir()
-    Path("runs/e2e").symlink_to(trained("e2e"))
+    Path("runs/solver").symlink_to(trained("solver"))
     pictures = draw_shapes(2, 0)
     Image.fromarray(255 - pictures[0]).save("page.png")
     with grey_writer(Path("street.mp4"), (64, 48)) as write:
