@@ -30,9 +30,19 @@ for letter in string.ascii_uppercase:
 PYTHON
 
 retina gen-pairs --patient "$patient" >&2
-for model in down linear cinn e2e; do
+for model in down linear cinn e2e solver; do
     retina train --model $model --targets photos >&2
 done
+retina train --model solver --exact --targets photos -o runs/solver-exact >&2
 for targets in unseen letters; do
     retina eval --targets $targets --baseline --optimum
+done | retina table
+
+# How far the solver is from the optimum, for every example.
+for patient in "$(dirname "$patient")"/*.toml; do
+    run=examples/$(basename -s .toml "$patient")
+    retina train --model solver --exact --patient "$patient" --targets photos -o "$run" >&2
+    for targets in unseen letters; do
+        retina eval "$run" --targets $targets --optimum
+    done
 done | retina table

@@ -3,12 +3,11 @@
 import numpy as np
 from pulse2percept.stimuli import BiphasicPulseTrain, Stimulus
 
-from retina_cli.core.errors import UsageError
 from retina_cli.prosthesis.patient.description import Patient
 
 
-def pulse_trains(stimulus: np.ndarray, patient: Patient, duration_ms: float = 1000) -> Stimulus:
-    """One stimulus, as a train for each electrode that is on. Each carries its threshold.
+def pulse_trains(stimulus: np.ndarray, patient: Patient) -> Stimulus:
+    """One stimulus, as a second-long train for each electrode that is on. Each carries its threshold.
 
     A train is cathodic first, unless a device with signed currents is given a negative one.
     """
@@ -16,11 +15,6 @@ def pulse_trains(stimulus: np.ndarray, patient: Patient, duration_ms: float = 10
     if not patient.pulsed:
         timing = [low for low, _ in patient.limits.timing.values()]
         stimulus = np.column_stack([stimulus, np.tile(timing, (len(names), 1))])
-    if duration_ms <= 2 * (longest := stimulus[:, 2].max()):
-        raise UsageError(
-            f"Two phases of {longest:g} ms do not fit in a frame of {duration_ms:g} ms. "
-            "Lower frame_rate."
-        )
     # pulse2percept has no empty stimulus, so darkness is one train of no current.
     on = np.flatnonzero(stimulus[:, 0]).tolist() or [int(patient.layout.alive.argmax())]
     trains = {}
@@ -30,7 +24,6 @@ def pulse_trains(stimulus: np.ndarray, patient: Patient, duration_ms: float = 10
             frequency,
             abs(amplitude),
             phase,
-            stim_dur=duration_ms,
             cathodic_first=amplitude >= 0,
             threshold_amp=thresholds[electrode],
         )

@@ -173,11 +173,11 @@ class TrainedEncoder:
         """A pulse2percept `Stimulus`. Several targets count as the frames of a video.
 
         With `thresholds_ua` it holds a second of pulse trains in microamps, and several targets
-        give a list, each a frame long. Without, it is static or has one time point a frame.
+        give a list of such settings. Without, it is static or has one time point a frame.
 
         Arguments:
             targets, refine, exact, filter: As for `encode`.
-            frame_rate: Targets a second.
+            frame_rate: Targets a second, for those time points.
         """
         from pulse2percept.stimuli import Stimulus
 
@@ -190,7 +190,7 @@ class TrainedEncoder:
         if self.patient.limits.in_microamps:
             if single:
                 return pulse_trains(stimuli, self.patient)
-            return [pulse_trains(each, self.patient, 1000 / frame_rate) for each in stimuli]
+            return [pulse_trains(each, self.patient) for each in stimuli]
         if single:
             return Stimulus(stimuli[:, None], electrodes=self.electrodes)
         milliseconds = np.arange(len(stimuli)) * 1000 / frame_rate

@@ -68,7 +68,7 @@ def electrode_limits(
         charge = BELOW_CHARGE * CHARGE_PER_UM2 * limits.max_charge_density * implant.areas
         reaches["max_charge_density"] = BELOW_CHARGE * charge / limits.phase_ms[0]
     floor = away_from_zero(thresholds)
-    if limits.step and floored:
+    if limits.step:
         levels = np.append(levels_of(limits), np.float32(np.inf))
         floor = levels[np.searchsorted(levels, floor)]
     usable = implant.alive.copy()
@@ -76,7 +76,8 @@ def electrode_limits(
         usable &= floor <= reach * WHOLE
         if not usable.any():
             raise RetinaError(
-                f"{key} keeps every electrode below its threshold, the lowest of which is "
+                f"{key} keeps every electrode below its threshold"
+                f"{', or the next of the levels' if limits.step else ''}. The lowest threshold is "
                 f"{thresholds[implant.alive].min():g} µA. With thresholds_ua, currents are in µA."
             )
     usable = usable if floored else implant.alive

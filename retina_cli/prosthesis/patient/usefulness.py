@@ -22,8 +22,10 @@ def require_useful_currents(patient: Patient) -> None:
             f"An amplitude of about {patient.white:g} already looks white, so stimuli will stay "
             f"far below {limits.amplitude[1]:g}. If that is in µA, give thresholds_ua."
         )
+    if limits.step and limits.phase_ms:
+        usable = usable & (patient.electrode_limits.charge >= limits.step * limits.phase_ms[0])
     if len(stuck := layout.names[layout.alive & ~usable]):
-        log(f"The limits keep {listing(stuck.tolist(), 6)} below threshold, so they stay off.")
+        log(f"The limits allow {listing(stuck.tolist(), 6)} too little current, so they stay off.")
 
 
 def never_stimulates(patient: Patient) -> RetinaError:

@@ -15,8 +15,9 @@ from retina_cli.prosthesis.search.overlaps import overlaps_of
 from retina_cli.prosthesis.search.slopes import SlopeMeter
 
 # Curvature as a share of a phosphene's area, in the first and the last round. A lone Gaussian has
-# 0.5. Less makes bold steps, which leave poor local minima. With signed currents they diverge.
-BOLD, CAREFUL, SIGNED = 0.2, 0.5, 0.7
+# 0.5. Less makes bold steps, which leave poor local minima. Signed currents, with which those
+# diverge, and video take safe steps throughout.
+BOLD, CAREFUL, SAFE = 0.2, 0.5, 0.7
 # In shares of the rounds: `max_active` tightens between the first two, and `levels` holds after.
 RELAXED, THINNED, ROUNDED = 0.1, 0.5, 0.75
 # The weight of a round's slopes in their running mean. Under doubt it falls from SETTLING on.
@@ -29,6 +30,8 @@ SMALLEST_AREA = 0.05
 # On video, what it costs to change an electrode at all, and to switch it on or off, as shares of
 # what a usual electrode gains by being on.
 CHANGE_COST, TOGGLE_COST = 0.002, 0.2
+# A frame's changes must together lower the error by this share.
+WORTH_A_CHANGE = 0.002
 
 
 class Stage(NamedTuple):
@@ -87,12 +90,17 @@ class Search:
                 step.take(stimuli, stage)
                 deliverable = stage.rounded
         found = best if keeps_best else stimuli
+        if hold and (found != step.start).any():
+            # The quadratic model can overshoot, back and forth. The simulator has the last word.
+            new, old = (step.error(each, wanted) for each in (found, step.start))
+            futile = new > (1 - WORTH_A_CHANGE) * old
+            found[futile] = step.start[futile]
         found[~wanted.any(axis=1)] = self.off
         return found.reshape(count, *self.patient.stimulus_shape)
 
     def _stage(self, turn: int, rounds: int, hold: bool) -> Stage:
         done = 1.0 if hold else (turn + 1) / rounds
-        curvature = SIGNED if self.signed else BOLD * (CAREFUL / BOLD) ** done
+        curvature = SAFE if self.signed or hold else BOLD * (CAREFUL / BOLD) ** done
         thinned = min(max((done - RELAXED) / (THINNED - RELAXED), 0), 1)
         share = min((self.limits.max_active or self.electrodes) / self.electrodes, 1)
         settled = 1 if self.exact else max(1, turn + 1 - (0 if hold else SETTLING * rounds))
@@ -120,6 +128,12 @@ class _Step:
         if areas is not None:
             areas = np.maximum(areas, SMALLEST_AREA * areas.max(axis=1, keepdims=True) + 1e-12)
             self.areas += max(newest, NEWEST) * (areas - self.areas)
+
+    def error(self, stimuli: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """(N,): what the search lowers, with the scatter that faults add."""
+        measure = self.search.measure
+        squares = (CAREFUL * self.areas * np.square(self.search.light(stimuli))).sum(axis=1)
+        return measure.errors(stimuli, wanted) + measure.ridge * squares
 
     def take(self, stimuli: np.ndarray, stage: Stage) -> None:
         """Improve `stimuli` in place, one quantity after the other."""

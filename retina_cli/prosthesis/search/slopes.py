@@ -32,6 +32,15 @@ class SlopeMeter:
         self.survival = 1.0 if exact else 1 - doubt.failure_rate
         self.ridge = 0.0 if exact else (1 + doubt.amplitude_noise**2) / self.survival - 1
 
+    def errors(self, stimuli: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """(N,): the summed squared error, as a mean over every plausible patient."""
+        rows = self.light.in_model_units(stimuli)
+        each = [np.square(model.percepts(rows) - wanted).sum(axis=1) for model in self.models]
+        if not self.plausible:
+            return each[0]
+        stray = np.square(self.plausible.surround.percepts(rows)) @ self.plausible.outside
+        return np.mean(each, axis=0) + stray
+
     def __call__(self, stimuli: np.ndarray, wanted: np.ndarray, turn: int, areas: bool) -> Slopes:
         """`wanted` (N, pixels) is the percept to aim for, with no electrode failed."""
         rows = self.light.in_model_units(stimuli)

@@ -96,6 +96,14 @@ def test_a_still_scene_holds_still_and_a_cut_is_followed(argus):
     assert (held_error <= 1.15 * alone_error).all()
 
 
+def test_pulse_trains_settle_on_a_still_picture():
+    patient = Patient.load(ARGUS.with_stem("argus2-microamps")).replace(phase_ms=(0.2, 1))
+    encoder = TrainedEncoder(train("solver", patient=patient, resolution=12, targets=DIGITS))
+    for digit in DIGITS[:3]:
+        stimuli = encoder.encode(np.tile(digit, (16, 1, 1)), video=True)
+        assert stimuli[..., 0].any() and (stimuli[10:] == stimuli[-1]).all()
+
+
 def test_a_video_does_not_depend_on_how_it_is_cut_into_blocks(argus, monkeypatch):
     whole = argus.encode(DIGITS, video=True)
     monkeypatch.setattr(argus, "batch_size", 5)

@@ -165,8 +165,8 @@ def test_pulse2percept_sees_what_we_see(run_of):
         ).build()
     stimuli = encoder.encode(TARGETS, filter="invert", video=True)
     ours = Simulator(encoder.patient, RESOLUTION)(stimuli)
-    trains = encoder.stimulus(TARGETS, frame_rate=25, filter="invert")
-    assert [each.duration for each in trains] == [40] * 3 and ours.max() > 0
+    trains = encoder.stimulus(TARGETS, filter="invert")
+    assert [each.duration for each in trains] == [1000] * 3 and ours.max() > 0
     found = [theirs.predict_percept(each).data[..., 0] for each in trains]
     np.testing.assert_allclose(found, ours, atol=1e-4 * ours.max())
     single = theirs.predict_percept(encoder.stimulus(TARGETS[0], filter="invert"))

@@ -52,6 +52,7 @@ def test_thresholds_are_found_by_name_beside_the_patient_file():
         ({"thresholds_ua": None, "phase_ms": 1}, "Give thresholds_ua"),
         ({"amplitude": (0, 3)}, "amplitude keeps every electrode below its threshold"),
         ({"phase_ms": 5}, "max_charge_density keeps every electrode below"),
+        ({"amplitude": (0, 900), "levels": 4}, "max_charge_density .* the next of the levels"),
         ({"frequency_hz": (5, 50)}, "biphasic"),
         ({"model": "biphasic", "amplitude": (-90, 90)}, "no negative current"),
         ({"rho_um_interval": (300, 400)}, "include rho_um = 200"),
