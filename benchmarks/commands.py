@@ -58,7 +58,7 @@ def main() -> None:
             "train --model cfc",
             *scoring,
         )
-        run("train e2e", "train --model e2e")
+        run("train e2e --exact", "train --model e2e --exact")
         run("--help", "--help")
         run("info", "info runs/cinn")
         run("table", "table records.jsonl")

@@ -7,7 +7,7 @@ from retina_cli.prosthesis.patient.description import Patient
 
 
 def pulse_trains(stimulus: np.ndarray, patient: Patient) -> Stimulus:
-    """One stimulus, as a second-long train for each electrode that is on. Each carries its threshold.
+    """One stimulus, as a second of pulses on each electrode that is on, with its threshold.
 
     A train is cathodic first, unless a device with signed currents is given a negative one.
     """
