@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from retina_cli.prosthesis.encoders.conditional_flow import ConditionalFlow
 
 PIXELS_PER_BATCH = 1 << 19
+# A frame that differs from the last by this share of its own square starts afresh.
+CUT = 0.3
 NAME = "The array of targets"
 
 
@@ -210,7 +212,8 @@ class Feed:
             raise UsageError("--temperature has no effect without --samples.")
         self.encoder, self.how = encoder, how
         self.random = torch.Generator().manual_seed(how.seed)
-        self.last = np.empty(0, np.float32)
+        self.last = np.zeros((1, *encoder.patient.stimulus_shape), np.float32)
+        self.last_frame = np.zeros((1, encoder.resolution, encoder.resolution), np.float32)
 
     def __call__(self, targets: np.ndarray, follows: np.ndarray) -> np.ndarray:
         """Float32 (N, resolution, resolution) to stimuli, with an axis for any samples.
@@ -221,14 +224,16 @@ class Feed:
         if how.samples or not (how.refine or encoder.network.searches):
             return self._apart(targets)
         stimuli = np.empty((len(targets), *encoder.patient.stimulus_shape), np.float32)
-        follows = np.append(follows[0] and len(self.last) > 0, follows[1:])
+        before = np.concatenate([self.last_frame, targets[:-1]])
+        change, light = (np.square(each).sum(axis=(1, 2)) for each in (targets - before, targets))
+        follows = follows & (change < CUT * light)
         if not follows.all():
             stimuli[~follows] = self._apart(targets[~follows])
         for row in np.flatnonzero(follows):
             last = torch.from_numpy(stimuli[row - 1 : row] if row else self.last)
             frame = torch.from_numpy(targets[row : row + 1])
             stimuli[row] = encoder.searcher(how).follow(frame, last, how.refine)[0].numpy()
-        self.last = stimuli[-1:].copy()
+        self.last, self.last_frame = stimuli[-1:].copy(), targets[-1:].copy()
         return stimuli
 
     def _apart(self, targets: np.ndarray) -> np.ndarray:

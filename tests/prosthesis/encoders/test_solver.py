@@ -89,7 +89,7 @@ def test_a_still_scene_holds_still_and_a_cut_is_followed(argus):
     alone, held = argus.encode(frames), argus.encode(frames, video=True)
 
     def toggles(stimuli):
-        return np.diff(stimuli.reshape(4, 12, -1)[:, 4:] != 0, axis=1).sum()
+        return np.diff(stimuli.reshape(4, 12, -1)[:, 1:] != 0, axis=1).sum()
 
     assert toggles(held) == 0 and toggles(alone) > 10 and not held[24:36].any()
     held_error, alone_error = (errors(argus.patient, each, frames) for each in (held, alone))
