@@ -17,6 +17,8 @@ from retina_cli.commands import (
     evaluate,
     export,
     fields,
+    fit,
+    gen_drawings,
     gen_pairs,
     importing,
     info,
@@ -37,6 +39,8 @@ from retina_cli.core.errors import RetinaError, UsageError, system_failures
 COMMANDS = {
     "gen-pairs": gen_pairs,
     "simulate": simulate,
+    "gen-drawings": gen_drawings,
+    "fit": fit,
     "download": download,
     "import": importing,
     "synth": synth,

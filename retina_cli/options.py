@@ -102,6 +102,8 @@ class ScoringOptions(Options):
     field: Annotated[tuple[Degrees, Degrees, Degrees, Degrees], AfterValidator(_area)] | None = None
     noise: float = Field(0.1, ge=0, le=100)
     """The acuity observer's, with white = 1."""
+    screen_deg: tuple[float, float] | None = None
+    subject: str | None = None
     data: AnyPath | None = None
     session: int | str | None = None
     split: str = "test"

@@ -60,6 +60,11 @@ OtherPatient = Annotated[
 OtherResolution = Annotated[
     int | None, Option(help="Encoders: score at so many pixels a side, not at the run's own.")
 ]
+ScreenSize = Annotated[
+    tuple[float, float] | None,
+    Option(metavar="WIDTH HEIGHT", help="Drawings: the degrees that each picture spans."),
+]
+Subject = Annotated[str | None, Option(help="Drawings: whose to take from beyeler2019.h5.")]
 Data = Annotated[
     Path | None, Option(help="Cell models: the recording. Default: the one trained on.")
 ]

@@ -22,7 +22,7 @@ from retina_cli.studies.spaces import Range
 from retina_cli.studies.sweeps import open_sweep
 
 DRAWN_BY = {kind: task for task in tasks.TASKS for kind in task.figures}
-FIGURES = [*DRAWN_BY, "curves", "trials", "recording"]
+FIGURES = [*DRAWN_BY, "curves", "trials", "recording", "fit"]
 # The figures that a recording gives by itself.
 OF_RECORDINGS = ("recording", "mosaic", "cells")
 
@@ -32,6 +32,8 @@ def write_figure(kind: str, paths: Sequence[Path], options: ScoringOptions, outp
     if kind not in FIGURES:
         raise UsageError(unknown("figure", kind, FIGURES))
     suffix, task = output.suffix(*SUFFIXES), DRAWN_BY.get(kind)
+    if kind == "fit":
+        return _write_of_drawings(paths, options, output, suffix)
     used = task.figures[kind] if task else ()
     if kind == "recording" and options.data:
         paths, used = [*paths, options.data], ("data",)
@@ -55,6 +57,23 @@ def write_figure(kind: str, paths: Sequence[Path], options: ScoringOptions, outp
         else:
             figure = curves(runs) if kind == "curves" else trials(paths[0], runs)
         draft.path.write_bytes(render(marked(figure, runs), suffix, stamp))
+
+
+def _write_of_drawings(
+    paths: Sequence[Path], options: ScoringOptions, output: Output, suffix: str
+) -> None:
+    options.refuse_all_but(["patient", "screen_deg", "subject", *ALWAYS_USED], "the fit figure")
+    if len(paths) != 1:
+        raise UsageError("Name the drawings: retina plot fit drawings.csv --patient fitted.toml")
+    from retina_cli.prosthesis.evaluation.figures.drawings import drawings_figure
+    from retina_cli.prosthesis.fitting.fitted import open_drawings
+
+    drawings, patient = open_drawings(
+        paths[0], options.patient, options.screen_deg, options.subject
+    )
+    stamp = stamp_for("fit", patient, drawings.electrodes.tolist(), drawings.shapes.tolist())
+    with output.writing(drawings.files, stamp) as draft, style():
+        draft.path.write_bytes(render(drawings_figure(drawings, patient), suffix, stamp))
 
 
 def _is_recording(path: Path) -> bool:

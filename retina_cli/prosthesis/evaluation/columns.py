@@ -4,6 +4,8 @@ from retina_cli.core.reporting.columns import HIGHER, LOWER, Columns, Score
 
 VALIDATION_MSE = Score("val_mse", "val MSE", LOWER, main=True)
 
+SHAPES = ("orientation", "area", "elongation")
+
 COLUMNS = Columns(
     scores=(
         Score("mae", "MAE", LOWER),
@@ -16,9 +18,15 @@ COLUMNS = Columns(
         Score("current", "total current"),
         Score("logmar", "logMAR", LOWER, main=True),
         Score("pitch_logmar", "pitch logMAR"),
+        *(Score(f"{name}_r2", f"{name} R²") for name in SHAPES),
+        Score("orientation_error", "orientation error (°)"),
+        Score("area_error"),
+        Score("elongation_error"),
+        Score("rating_error"),
+        Score("interval_change", style="percent"),
         VALIDATION_MSE,
     ),
-    conditions=("patient", "field_deg", "resolution", "fault", "level"),
+    conditions=("patient", "field_deg", "resolution", "fault", "level", "rated"),
     in_digest=("patient", "field_deg", "resolution"),
     quiet=("targets",),
 )

@@ -61,6 +61,7 @@ class Patient:
         amplitude_noise, failure_rate: The faults that robust encoders expect. Default: 0.1 each.
         rho_um_interval, lambda_um_interval, x_um_interval, y_um_interval, rotation_deg_interval:
             The lowest and the highest value that robust encoders allow for.
+        optic_disc_deg_interval: The same, for x and for y.
         constants: Any further constants that the phosphene model has.
 
     Example:
@@ -108,6 +109,7 @@ class Patient:
         x_um_interval: Sequence[float] | None = None,
         y_um_interval: Sequence[float] | None = None,
         rotation_deg_interval: Sequence[float] | None = None,
+        optic_disc_deg_interval: Sequence[Sequence[float]] | None = None,
         **constants: object,
     ) -> None:
         keys = dict(locals())
@@ -228,9 +230,9 @@ class Patient:
         """A short name for records, which differs between any two patients."""
         if self == Patient.load("paper"):
             return "paper"
-        return f"{self.implant.name}-{digest(self._changed_keys())[:6]}"
+        return f"{self.implant.name}-{digest(self.changed_keys())[:6]}"
 
-    def _changed_keys(self) -> dict[str, Any]:
+    def changed_keys(self) -> dict[str, Any]:
         defaults = Patient().as_keys()
         return {key: value for key, value in self.as_keys().items() if value != defaults.get(key)}
 
@@ -241,7 +243,7 @@ class Patient:
         return hash((self.implant, self.placement, self.constants, self.limits, self.doubt))
 
     def __repr__(self) -> str:
-        keys = ", ".join(f"{key}={value!r}" for key, value in self._changed_keys().items())
+        keys = ", ".join(f"{key}={value!r}" for key, value in self.changed_keys().items())
         return f"Patient({keys})"
 
 

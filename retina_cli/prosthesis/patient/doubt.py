@@ -1,7 +1,10 @@
 """What is not known exactly about a patient, and what may go wrong in their device."""
 
 from collections.abc import Mapping
+from statistics import NormalDist
+from typing import Any
 
+import numpy as np
 from pydantic import Field
 
 from retina_cli.core.errors import RetinaError
@@ -10,6 +13,8 @@ from retina_cli.core.settings import Settings
 Interval = tuple[float, float]
 
 SUFFIX = "_interval"
+# An interval's ends are this many standard deviations from the stated value.
+END_OF_INTERVAL = NormalDist().inv_cdf(0.95)
 # By default rho and lambda lie within these factors of their values.
 USUAL_FACTORS = {"rho_um": 1.25, "lambda_um": 1.5}
 # By default the array lies within this many rho of its place, and this many degrees of its angle.
@@ -28,8 +33,10 @@ class Doubt(Settings):
     x_um_interval: Interval | None = None
     y_um_interval: Interval | None = None
     rotation_deg_interval: Interval | None = None
+    optic_disc_deg_interval: tuple[Interval, Interval] | None = None
+    """For x and for y. Without it, the disc is taken as known."""
 
-    def intervals(self, values: Mapping[str, object]) -> dict[str, Interval]:
+    def intervals(self, values: Mapping[str, object]) -> dict[str, Any]:
         """For each key in doubt that the patient has. `values` are the patient's keys."""
         stated = {key: value for key, value in values.items() if isinstance(value, float)}
         shift = USUAL_SHIFT * stated["rho_um"]
@@ -41,14 +48,14 @@ class Doubt(Settings):
         for name, interval in self:
             if not name.endswith(SUFFIX) or interval is None:
                 continue
-            if (key := name.removesuffix(SUFFIX)) not in found:
+            if (key := name.removesuffix(SUFFIX)) not in values:
                 raise RetinaError(f"The {values['model']} model has no {key}. Leave {name} out.")
-            if not interval[0] <= stated[key] <= interval[1] or (
-                key in USUAL_FACTORS and interval[0] <= 0
-            ):
+            low, high = np.transpose(interval)
+            value = np.array(values[key])
+            if np.any((value < low) | (value > high)) or (key in USUAL_FACTORS and low <= 0):
+                shown = f"{value:g}" if key in found else f"{values[key]}, for x and for y"
                 raise RetinaError(
-                    f"{name} is [lowest, highest], possible values that include {key} = "
-                    f"{stated[key]:g}."
+                    f"{name} is [lowest, highest], possible values that include {key} = {shown}."
                 )
             found[key] = interval
         return found

@@ -4,26 +4,26 @@ import math
 from dataclasses import replace
 from functools import cached_property
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
-from retina_cli.prosthesis.patient.doubt import USUAL_FACTORS
+from retina_cli.prosthesis.patient.doubt import END_OF_INTERVAL, USUAL_FACTORS
 from retina_cli.prosthesis.patient.placement import MICRONS_PER_DEGREE
 from retina_cli.prosthesis.patient.simulator import Simulator
 from retina_cli.prosthesis.phosphenes.base import PhospheneModel
 
 # For each key, the quantile that each plausible patient takes. The rows hardly correlate, and each
 # pair in a row lies on both sides of the stated value.
-QUANTILES = {
+QUANTILES: dict[str, Any] = {
     "rho_um": (4, 3, 1, 6, 0, 7, 2, 5),
     "x_um": (5, 1, 4, 0, 2, 6, 7, 3),
     "y_um": (6, 1, 7, 2, 3, 4, 0, 5),
     "lambda_um": (7, 1, 2, 6, 5, 3, 4, 0),
     "rotation_deg": (5, 1, 0, 4, 6, 2, 3, 7),
+    "optic_disc_deg": ((3, 2), (0, 6), (7, 5), (5, 1), (4, 0), (1, 3), (2, 7), (6, 4)),
 }
 COUNT = 8
-# An interval's ends are this many standard deviations from the stated value.
-END_OF_INTERVAL = NormalDist().inv_cdf(0.95)
 # Stray light is sought this many rho and lambda beyond the field, with pixels of so many rho.
 STRAY_RHO, STRAY_LAMBDA, STRAY_PIXEL = 2.0, 1.5, 1.5
 FARTHEST_DEG, MOST_STRAY_PIXELS_A_SIDE = 90, 256
@@ -42,22 +42,24 @@ class PlausiblePatients:
 
     @cached_property
     def models(self) -> list[PhospheneModel]:
-        if all(low == high for low, high in self.patient.intervals.values()):
+        if not any(np.diff(ends).any() for ends in self.patient.intervals.values()):
             return [self.simulator.model]
         return [self._model(self._keys(number)) for number in range(COUNT)]
 
-    def _keys(self, number: int) -> dict[str, float]:
+    def _keys(self, number: int) -> dict[str, Any]:
         keys, stated = {}, self.patient.as_keys()
-        for key, (low, high) in self.patient.intervals.items():
-            z = NormalDist().inv_cdf((QUANTILES[key][number] + 0.5) / COUNT)
-            end, share, value = (high if z > 0 else low), abs(z) / END_OF_INTERVAL, stated[key]
+        for key, interval in self.patient.intervals.items():
+            z = np.vectorize(NormalDist().inv_cdf)(np.add(QUANTILES[key][number], 0.5) / COUNT)
+            (low, high), value = np.transpose(interval), np.array(stated[key])
+            end, share = np.where(z > 0, high, low), abs(z) / END_OF_INTERVAL
             if key in USUAL_FACTORS:
-                keys[key] = value * (end / value) ** share
+                drawn = value * (end / value) ** share
             else:
-                keys[key] = value + share * (end - value)
+                drawn = value + share * (end - value)
+            keys[key] = tuple(drawn.tolist()) if drawn.ndim else float(drawn)
         return keys
 
-    def _model(self, keys: dict[str, float]) -> PhospheneModel:
+    def _model(self, keys: dict[str, Any]) -> PhospheneModel:
         patient, placement = self.patient, self.patient.placement
         angle = math.radians(keys.pop("rotation_deg") - placement.rotation_deg)
         turn = np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])

@@ -1,9 +1,13 @@
 """The simulator as a torch module, with exact gradients."""
 
+import torch
 from torch import Tensor, nn
 
+from retina_cli.core.errors import RetinaError, unknown
 from retina_cli.prosthesis.patient.description import PatientSource
 from retina_cli.prosthesis.patient.simulator import DEFAULT_RESOLUTION, Simulator
+
+CONSTANTS = ("rho_um", "lambda_um", "x_um", "y_um", "rotation_deg")
 
 
 class TorchSimulator(nn.Module):
@@ -17,10 +21,13 @@ class TorchSimulator(nn.Module):
         resolution: Pixels along each side of the field, from 2 to 512.
 
     Example:
-        >>> import torch
         >>> stimuli = torch.ones(2, 81, requires_grad=True)
         >>> TorchSimulator("paper", resolution=9)(stimuli).sum().backward()
         >>> bool((stimuli.grad > 0).all())
+        True
+        >>> rho = torch.tensor(300.0, requires_grad=True)
+        >>> TorchSimulator("paper", resolution=9)(stimuli, rho_um=rho).sum().backward()
+        >>> bool(rho.grad > 0)
         True
     """
 
@@ -30,13 +37,36 @@ class TorchSimulator(nn.Module):
         super().__init__()
         self.simulator = Simulator(patient, resolution)
 
-    def forward(self, stimuli: Tensor) -> Tensor:
+    def forward(self, stimuli: Tensor, **constants: Tensor | float) -> Tensor:
+        """`constants` replace the patient's `rho_um`, `lambda_um`, `x_um`, `y_um` or
+        `rotation_deg` in this call, and get gradients. The field stays where it is."""
         batch, size = self.simulator.batch_shape(stimuli.shape), self.simulator.resolution
         rows = self.in_model_units(stimuli if batch else stimuli[None])
-        percepts = self.simulator.model.differentiable_percepts(rows)
+        if constants:
+            percepts = self._with_constants(rows, constants)
+        else:
+            percepts = self.simulator.model.differentiable_percepts(rows)
         # NaN loses every comparison, and would otherwise come out as a dark percept.
         percepts = percepts + 0 * rows.detach().flatten(1).sum(dim=1, keepdim=True)
         return percepts.view(*batch, size, size)
+
+    def _with_constants(self, rows: Tensor, given: dict[str, Tensor | float]) -> Tensor:
+        from retina_cli.prosthesis.phosphenes.by_constants import percepts_by_constants
+
+        patient = self.simulator.patient
+        stated = {key: value for key, value in patient.as_keys().items() if key in CONSTANTS}
+        for key in given.keys() - stated.keys():
+            raise RetinaError(unknown("constant", key, stated))
+        keys = {
+            key: torch.as_tensor(value).to(rows).reshape(())
+            for key, value in (stated | given).items()
+        }
+        angle = torch.deg2rad(keys["rotation_deg"] - stated["rotation_deg"])
+        x, y = rows.new_tensor(patient.layout.microns - (stated["x_um"], stated["y_um"])).T
+        x, y = x * angle.cos() - y * angle.sin(), x * angle.sin() + y * angle.cos()
+        places = torch.stack([x + keys["x_um"], y + keys["y_um"]], dim=1)
+        model, rho, lam = self.simulator.model, keys["rho_um"], keys.get("lambda_um")
+        return percepts_by_constants(model, rows, places, rho, lam)
 
     def in_model_units(self, stimuli: Tensor) -> Tensor:
         stimuli = stimuli.float()

@@ -70,6 +70,13 @@ class PhospheneModel(ABC):
         """The peak of each electrode's phosphene, and its variance in rho², as (N, electrodes)."""
         return stimuli, np.ones_like(stimuli)
 
+    @classmethod
+    def stretch(
+        cls, stimuli: np.ndarray, constants: PhospheneConstants
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What each pulse train (..., 3) multiplies rho² and lambda² by."""
+        return np.ones(stimuli.shape[:-1]), np.ones(stimuli.shape[:-1])
+
     @cached_property
     def tables(self) -> Arrays:
         """What `build_tables` gives, from the cache if it is there."""

@@ -12,6 +12,9 @@ from retina_cli.core.errors import RetinaError
 from retina_cli.prosthesis.phosphenes.axon_map.constants import AxonMapConstants
 from retina_cli.prosthesis.phosphenes.layout import Layout
 
+# The mean curvature of bundles above and below the optic disc (Jansonius et al. 2009).
+BETA_ABOVE, BETA_BELOW = -1.9, 0.5
+
 
 class TracedAxonMap(AxonMapSpatial):
     """pulse2percept's model, keeping which bundle each pixel's axon follows, and from where."""
@@ -21,8 +24,15 @@ class TracedAxonMap(AxonMapSpatial):
         self.__dict__["routes"] = (bundles, *found[1:])  # The base class refuses new attributes.
         return found
 
+    def _jansonius2009(self, phi0: float, **kwargs: Any) -> Any:
+        bend = self.__dict__["bend"]
+        return super()._jansonius2009(phi0, BETA_ABOVE + bend, BETA_BELOW + bend, **kwargs)
 
-def build_model(layout: Layout, constants: AxonMapConstants, resolution: int) -> TracedAxonMap:
+
+def build_model(
+    layout: Layout, constants: AxonMapConstants, resolution: int, bend: float = 0
+) -> TracedAxonMap:
+    """`bend` is added to the constants of curvature, for an eye that is not the average one."""
     xmin, xmax, ymin, ymax = field = layout.field.tolist()
     places = zip(layout.names.tolist(), layout.microns.tolist(), strict=True)
     sources = {name: implants.PointSource(x, y, 0) for name, (x, y) in places}
@@ -40,6 +50,7 @@ def build_model(layout: Layout, constants: AxonMapConstants, resolution: int) ->
         axon_pickle=os.devnull,
         verbose=False,
     )
+    model.__dict__["bend"] = bend
     with warnings.catch_warnings(action="ignore"):
         try:
             model.build()

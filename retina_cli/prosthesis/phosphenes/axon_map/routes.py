@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from retina_cli.core.storage.cache import Arrays, cached, code_version
+from retina_cli.core.storage.cache import cached, code_version
 from retina_cli.prosthesis.phosphenes.axon_map.constants import AxonMapConstants
 from retina_cli.prosthesis.phosphenes.layout import Layout
 
@@ -30,15 +30,19 @@ def trace_routes(layout: Layout, constants: AxonMapConstants, resolution: int) -
     code = code_version(("prosthesis/phosphenes/axon_map",), ("pulse2percept", "scipy"))
     eye = [layout.eye, constants.optic_disc_deg, constants.meridian_blend_deg]
     key = [*eye, layout.field.tolist(), resolution, code]
-    return Routes(**cached("routes", key, lambda: _trace(layout, constants, resolution)))
+    return Routes(
+        **cached("routes", key, lambda: trace_afresh(layout, constants, resolution)._asdict())
+    )
 
 
-def _trace(layout: Layout, constants: AxonMapConstants, resolution: int) -> Arrays:
+def trace_afresh(
+    layout: Layout, constants: AxonMapConstants, resolution: int, bend: float = 0
+) -> Routes:
     from retina_cli.prosthesis.phosphenes.axon_map.anatomy import blending_matrix, build_model
 
     # One electrode and the shortest axons spare pulse2percept all but the tracing.
     lone = replace(layout, names=layout.names[:1], microns=layout.microns[:1])
-    model = build_model(lone, constants.model_copy(update={"lambda_um": 10.0}), resolution)
+    model = build_model(lone, constants.model_copy(update={"lambda_um": 10.0}), resolution, bend)
     bundles, bundle_of_pixel, soma = model.routes
     used, bundle_of_pixel = np.unique(bundle_of_pixel, return_inverse=True)
     points = np.concatenate([bundles[index] for index in used], dtype=np.float64)
@@ -48,4 +52,4 @@ def _trace(layout: Layout, constants: AxonMapConstants, resolution: int) -> Arra
     soma = origin + soma
     soma_path = path[soma] + np.hypot(*(points[soma] - pixels).T)
     blending = blending_matrix(model) if constants.meridian_blend_deg else np.empty((0, 0))
-    return Routes(points, path, origin, soma, soma_path, blending.astype(np.float32))._asdict()
+    return Routes(points, path, origin, soma, soma_path, blending.astype(np.float32))

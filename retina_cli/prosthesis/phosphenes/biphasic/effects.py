@@ -4,25 +4,43 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from pydantic import Field
+
+from retina_cli.prosthesis.phosphenes.axon_map.constants import AxonMapConstants
 
 # Microns. Neither a phosphene's width nor its length goes below this.
 SMALLEST_SPREAD = 10.0
 # Milliseconds. The streak's slope is infinite at a phase of zero.
 SHORTEST_PHASE = 1e-30
+# The coefficients that a patient's ratings can set.
+RATED = ("brightness_by_drive", "brightness_by_frequency", "size_by_drive", "size_offset")
+
+
+class BiphasicConstants(AxonMapConstants):
+    """The defaults are the paper's. Drive is about the amplitude in thresholds, at 0.45 ms."""
+
+    brightness_by_drive: float = Field(0.1492147, ge=1e-6, le=1e3)
+    brightness_by_frequency: float = Field(0.0163851, ge=0, le=1e3)
+    size_by_drive: float = Field(1.0812, ge=0, le=100)
+    size_offset: float = Field(-0.35338, ge=-100, le=100)
+
+    @property
+    def effects(self) -> "Effects":
+        return Effects(self.rho_um, self.lambda_um, *(getattr(self, key) for key in RATED))
 
 
 @dataclass(frozen=True)
 class Effects:
-    """The paper's coefficients, for a patient's rho and lambda in microns."""
+    """A patient's constants, with rho and lambda in microns, and the paper's other coefficients."""
 
     rho: float
     lam: float
+    brightness_by_drive: float
+    brightness_by_frequency: float
+    size_by_drive: float
+    size_offset: float
     drive_by_phase: float = 2.095
     drive_offset: float = 0.054326
-    brightness_by_drive: float = 0.1492147
-    brightness_by_frequency: float = 0.0163851
-    size_by_drive: float = 1.0812
-    size_offset: float = -0.35338
     streak_offset: float = 1.56
     streak_by_phase: float = -0.54
     streak_power: float = 0.21
@@ -60,6 +78,9 @@ class Effects:
         out[..., 2] = self.drive_by_phase * by_drive * amplitude
         out[..., 2] += by_streak * streak_slope / np.maximum(phase, SHORTEST_PHASE)
         return out
+
+    def drive(self, stimuli: np.ndarray) -> np.ndarray:
+        return stimuli[..., 0] * self._gain(stimuli[..., 2])
 
     def _gain(self, phase: Any) -> Any:
         return self.drive_by_phase * phase + self.drive_offset

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from retina_cli.core.storage.cache import Arrays
-from retina_cli.prosthesis.phosphenes.axon_map.constants import AxonMapConstants
 from retina_cli.prosthesis.phosphenes.base import PhospheneModel, PullBack, Quantity
-from retina_cli.prosthesis.phosphenes.biphasic.effects import Effects
+from retina_cli.prosthesis.phosphenes.biphasic.effects import BiphasicConstants, Effects
 from retina_cli.prosthesis.phosphenes.biphasic.geometry import Geometry, build_geometry
 from retina_cli.prosthesis.phosphenes.biphasic.interpolation import AT_THRESHOLD
 
@@ -38,14 +37,18 @@ class Biphasic(PhospheneModel):
         prostheses", as pulse2percept 0.11 implements it.
     """
 
-    Constants = AxonMapConstants
+    Constants = BiphasicConstants
     quantities = (Quantity("amplitude", "uA"), Quantity("frequency", "Hz"), Quantity("phase", "ms"))
     scales_with_stimulus = False
-    constants: AxonMapConstants
+    constants: BiphasicConstants
 
     @classmethod
     def phosphenes(cls, stimuli: np.ndarray, constants: Any) -> tuple[np.ndarray, np.ndarray]:
-        return Effects(constants.rho_um, constants.lambda_um)(stimuli)[:2]
+        return constants.effects(stimuli)[:2]
+
+    @classmethod
+    def stretch(cls, stimuli: np.ndarray, constants: Any) -> tuple[np.ndarray, np.ndarray]:
+        return constants.effects(stimuli)[1:]
 
     def build_tables(self) -> Arrays:
         return build_geometry(self.layout, self.constants, self.resolution)._asdict()
@@ -56,7 +59,7 @@ class Biphasic(PhospheneModel):
 
     @cached_property
     def effects(self) -> Effects:
-        return Effects(self.constants.rho_um, self.constants.lambda_um)
+        return self.constants.effects
 
     @property
     def multiplications(self) -> int:

@@ -1,0 +1,1 @@
+"""From a patient's drawings and ratings to their patient file."""

@@ -1,0 +1,44 @@
+"""Which electrodes to draw next."""
+
+import numpy as np
+
+from retina_cli.core.reporting.records import Record
+from retina_cli.prosthesis.fitting.posterior import Fit, Posterior
+from retina_cli.prosthesis.fitting.prediction import ANATOMY, ROTATION
+from retina_cli.prosthesis.fitting.scatter import variances_of
+
+# An electrode's place and spread. The anatomy matters only through them.
+WANTED = slice(ROTATION + 1)
+
+
+def next_electrodes(fit: Fit, found: Posterior, count: int) -> list[Record]:
+    """In turn, the one that narrows the intervals most, if it is drawn as often as is usual here.
+
+    Drawing an electrode again helps less, since it cannot average out that electrode's misfit.
+    """
+    drawn, predict, layout = fit.drawn, fit.predict, fit.predict.layout
+    candidates = np.flatnonzero(predict.patient.electrode_limits.usable)
+    pulses = np.tile(np.median(drawn.pulses, axis=0), (len(candidates), 1))
+    shapes = predict(found.unknowns, candidates, pulses)
+    slopes = predict.slopes(found.unknowns, candidates, pulses, bool(fit.prior[ANATOMY].any()))
+    # A descriptor that the table never gives will not come with new drawings either.
+    usual = np.where(drawn.counts.any(axis=0), drawn.counts.max(axis=1).mean(), 0)
+    before = np.zeros((len(layout), shapes.shape[1]))
+    np.add.at(before, drawn.electrodes, drawn.counts)
+    old, new = (
+        1 / (variances_of(shapes, counts, drawn.scatter) + found.misfit**2)
+        for counts in (before[candidates], before[candidates] + usual)
+    )
+    rows = slopes * np.sqrt(new - old)[..., None]
+    covariance, chosen = found.covariance, []
+    free = np.flatnonzero(fit.prior[WANTED])
+    for _ in range(min(count, len(candidates)) if len(free) else 0):
+        pulled = rows @ covariance
+        gains = np.linalg.solve(pulled @ rows.mT + np.eye(rows.shape[1]), pulled)
+        narrowed = covariance - pulled.mT @ gains
+        widths = np.sqrt(narrowed[:, free, free] / found.covariance[free, free]).mean(axis=1)
+        best = int(widths.argmin())
+        name, covariance = str(layout.names[candidates[best]]), narrowed[best]
+        chosen.append({"next": name, "interval_change": float(widths[best] - 1)})
+        candidates, rows = np.delete(candidates, best), np.delete(rows, best, axis=0)
+    return chosen
