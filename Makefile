@@ -65,6 +65,7 @@ bench: $(INSTALLED) $(PEERS) $(CELL_PEERS)
 		.venv/bin/python benchmarks/$$part.py | .venv/bin/retina table || exit; \
 	done
 	PYTHONPATH=$(dir $(PEERS)) .venv/bin/python benchmarks/importing.py | .venv/bin/retina table
+	.venv/bin/python benchmarks/drawings.py 0 0 peer | .venv/bin/retina table
 	PYTHONPATH=tests .venv/bin/python benchmarks/known_fields.py | .venv/bin/retina table
 	.venv/bin/python benchmarks/cells.py $(RECORDINGS) | .venv/bin/retina table
 

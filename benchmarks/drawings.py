@@ -18,6 +18,8 @@ from measure import report
 from PIL import Image
 from pulse2percept.implants.retina import ArgusII
 from pulse2percept.models.retina import AxonMapSpatial
+from pulse2percept.stimuli import Stimulus
+from scipy.optimize import differential_evolution
 
 from retina_cli import Patient, Simulator
 from retina_cli.prosthesis.data.targets import Targets

@@ -11,7 +11,7 @@ from PIL import Image
 from scipy.io import savemat
 from support import ROOT, records, retina
 
-from retina_cli import Recording, tasks
+from retina_cli import Patient, Recording, tasks
 from retina_cli.app import COMMANDS, app
 from retina_cli.prosthesis.data.shapes import draw_shapes
 from retina_cli.prosthesis.inference.video_writer import grey_writer
@@ -102,6 +102,14 @@ def test_acuity():
     (record,) = records("acuity")
     stated = re.search(r"\| PRIMA \| ([\d.]+)", PAGES["acuity.md"])[1]
     assert record["logmar"] == pytest.approx(float(stated), abs=0.05)
+
+
+def test_from_drawings_to_stimuli():
+    Path("biphasic.toml").write_text(blocks("drawings.md", "toml")[1])
+    follow("drawings.md", " --resolution 9")
+    truth, fitted = map(Patient.load, ["data/drawings/truth.toml", "fitted.toml"])
+    assert fitted.constants.rho_um == pytest.approx(truth.constants.rho_um, rel=0.08)
+    assert Path("fit.png").exists() and Path("rated.toml").exists()
 
 
 def test_the_python_page():

@@ -164,7 +164,9 @@ class PatientFit:
         notes = [f"Fitted by `retina fit` to {source}. An interval holds 90% of the belief."]
         if kept := [each.key for each in self.estimates if each.status == UNDETERMINED]:
             notes.append(f"Not determined by them, and kept at the start: {', '.join(kept)}.")
-        stated = {key: value for key, value in (keys | self._keys).items() if value is not None}
+        # The fitted keys go last, each beside its interval.
+        stated = {key: value for key, value in keys.items() if key not in self._keys} | self._keys
+        stated = {key: value for key, value in stated.items() if value is not None}
         with Output(Path(path), force).writing(inputs) as draft:
             text = "".join(f"# {note}\n" for note in notes) + _as_toml(stated)
             draft.path.write_text(text, encoding="utf-8")

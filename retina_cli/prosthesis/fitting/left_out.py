@@ -11,6 +11,8 @@ from retina_cli.prosthesis.fitting.shapes import AREA, ELONGATION, ORIENTATION, 
 SCORED = {"orientation": ORIENTATION, "area": AREA, "elongation": ELONGATION}
 # With more electrodes than this, several are left out at a time.
 MOST_FOLDS = 30
+# Below this length over width, the orientation of a mean drawing is chance, and is not scored.
+NEARLY_ROUND = 1.5
 
 
 def left_out_scores(fit: Fit, found: Posterior) -> list[Record]:
@@ -45,8 +47,10 @@ def _mean(shapes: np.ndarray) -> np.ndarray:
 
 
 def _scores(squares: np.ndarray, drawn: MeanDrawings) -> Record:
-    errors = np.ma.masked_invalid(squares).mean(axis=0)
-    spread = np.ma.masked_invalid(difference(drawn.shapes, _mean(drawn.shapes)) ** 2).mean(axis=0)
+    shapes = drawn.shapes.copy()
+    shapes[shapes[:, ELONGATION] < np.log(NEARLY_ROUND), ORIENTATION] = np.nan
+    errors = np.ma.masked_invalid(squares + 0 * shapes).mean(axis=0)
+    spread = np.ma.masked_invalid(difference(shapes, _mean(shapes)) ** 2).mean(axis=0)
     explained, typical = (1 - errors / spread).tolist(), np.ma.sqrt(errors)
     typical[ORIENTATION] *= 180 / np.pi
     scores = {f"{name}_r2": explained[at] for name, at in SCORED.items()}

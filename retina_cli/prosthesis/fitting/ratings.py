@@ -4,11 +4,11 @@ A rating is on the patient's own scale, so it tells only how brightness and size
 pulses. The phosphene at twice threshold keeps its brightness and size, and so rho its meaning.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy.optimize import least_squares
 
 from retina_cli.core.errors import RetinaError
 from retina_cli.core.reading.spreadsheets import read_sheet
@@ -24,8 +24,11 @@ KEYS = {
     "size": ("size_by_drive", "size_offset"),
 }
 # In the logarithm: how far a patient's balance of two coefficients is expected to lie from the
-# start's, and how far an electrode's ratings scatter about the model.
-PRIOR, SCATTER = 0.5, 0.3
+# start's, and the least that ratings are taken to scatter about the model.
+PRIOR, LEAST_SCATTER = 1.0, 0.05
+TILTS, NO_TILT = np.linspace(-4, 4, 801), 400
+FEWEST_TO_TEST = 3
+CONFIRMED = "no better fit"
 
 
 @dataclass(frozen=True)
@@ -89,15 +92,40 @@ class _Curve:
     def logs(self, tilt: float, pulses: np.ndarray) -> np.ndarray:
         return np.log(self._value(self.keys(tilt), pulses))
 
-    def fit(self, pulses: np.ndarray, logs: np.ndarray, electrodes: int) -> float:
+
+class _Errors:
+    """For each electrode and tilt, the sums that give the error of any set of electrodes.
+
+    Errors are in the logarithm, so the patient's own scale is an offset, which is fitted too.
+    """
+
+    def __init__(self, gaps: np.ndarray, electrodes: np.ndarray) -> None:
+        owns = (np.unique(electrodes)[:, None] == electrodes).astype(float)
+        self.sums = np.array([owns @ gaps**power for power in range(3)]).swapaxes(0, 1)
+
+    def best_tilt(self, seen: np.ndarray) -> int:
+        count, total, squares = self.sums[seen].sum(axis=0)
+        variances = squares / count - (total / count) ** 2
         # One electrode's ratings err together, so all of them count as two.
-        weight = np.sqrt(2 * electrodes / len(logs)) / SCATTER
+        weight = 2 * len(seen) / max(variances.min(), LEAST_SCATTER**2)
+        return int((weight * variances + (TILTS / PRIOR) ** 2).argmin())
 
-        def gaps(tilt: np.ndarray) -> np.ndarray:
-            errors = logs - self.logs(tilt[0], pulses)
-            return np.append(weight * (errors - errors.mean()), tilt / PRIOR)
+    def proven_tilt(self, seen: np.ndarray) -> int:
+        """The start stays, unless a fit clearly predicts left-out electrodes better."""
+        if len(seen) >= FEWEST_TO_TEST:
+            gains = self.left_out(seen, lambda _: NO_TILT) - self.left_out(seen, self.best_tilt)
+            if gains.mean() <= gains.std(ddof=1) / np.sqrt(len(seen)):
+                return NO_TILT
+        return self.best_tilt(seen)
 
-        return float(least_squares(gaps, np.zeros(1), bounds=(-6, 6)).x[0])
+    def left_out(self, seen: np.ndarray, choose: Callable[[np.ndarray], int]) -> np.ndarray:
+        """Each electrode's summed squared error, with the tilt and the offset of the others."""
+        errors = []
+        for out in seen:
+            tilt = choose(others := seen[seen != out])
+            count, total, _ = self.sums[others, :, tilt].sum(axis=0)
+            errors.append(self.sums[out, :, tilt] @ ((total / count) ** 2, -2 * total / count, 1))
+        return np.array(errors)
 
 
 def fit_ratings(ratings: Ratings, patient: Patient) -> tuple[list[Estimate], list[Record]]:
@@ -105,37 +133,17 @@ def fit_ratings(ratings: Ratings, patient: Patient) -> tuple[list[Estimate], lis
     estimates, scores = [], []
     for name, values in ratings.rated.items():
         curve, known = _Curve(name, patient), values > 0
-        pulses, logs, electrodes = (
-            ratings.pulses[known],
-            np.log(values[known]),
-            ratings.electrodes[known],
-        )
-        determined = np.ptp(curve.logs(0.1, pulses) - curve.logs(0, pulses)) > 0.005
-        distinct = np.unique(electrodes)
-        keys = curve.keys(curve.fit(pulses, logs, len(distinct)))
-        for key, value in keys.items():
+        logs = np.column_stack([curve.logs(tilt, ratings.pulses[known]) for tilt in TILTS])
+        errors = _Errors(np.log(values[known, None]) - logs, ratings.electrodes[known])
+        tilt = errors.proven_tilt(everyone := np.arange(len(errors.sums)))
+        varied = np.ptp(logs[:, NO_TILT + 10] - logs[:, NO_TILT]) > 0.005
+        status = UNDETERMINED if not varied else CONFIRMED if tilt == NO_TILT else FITTED
+        for key, value in curve.keys(TILTS[tilt]).items():
             start = getattr(patient.constants, key)
-            found = (
-                (FITTED, start, float(f"{value:.4g}"))
-                if determined
-                else (UNDETERMINED, start, start)
-            )
-            estimates.append(Estimate(key, *found))
-        if len(distinct) < 2:
-            continue
-        errors: dict[str, list[float]] = {"fitted": [], "start": []}
-        for out in (electrodes == each for each in distinct):
-            tilt = curve.fit(pulses[~out], logs[~out], len(distinct) - 1)
-            for model, gaps in zip(
-                errors, (logs - curve.logs(each, pulses) for each in (tilt, 0)), strict=True
-            ):
-                errors[model] += (gaps[out] - gaps[~out].mean()).tolist()
-        scores += [
-            {
-                "model": model,
-                "rated": name,
-                "rating_error": float(np.sqrt(np.mean(np.square(each)))),
-            }
-            for model, each in errors.items()
-        ]
+            value = float(f"{value:.4g}") if status == FITTED else start
+            estimates.append(Estimate(key, status, start, value))
+        rivals = {"fit": errors.proven_tilt, "start": lambda _: NO_TILT}
+        for model, choose in rivals.items() if len(everyone) > 1 else ():
+            error = np.sqrt(errors.left_out(everyone, choose).sum() / known.sum())
+            scores.append({"model": model, "rated": name, "rating_error": float(error)})
     return estimates, scores
