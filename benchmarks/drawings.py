@@ -1,6 +1,7 @@
 """`retina fit` on made-up Argus II patients, whose phosphenes pulse2percept draws.
 
 Arguments: the first and the last patient's number, and then any of `encoders`, `next` and `peer`.
+`next` takes only the even patients.
 Even patients follow the model. For odd ones rho varies between electrodes, the axons curve
 differently, gaze is off by 3 degrees, and a tenth of the drawings are of the wrong electrode.
 """
@@ -34,7 +35,7 @@ from retina_cli.prosthesis.fitting.shapes import difference, from_moments
 from retina_cli.prosthesis.phosphenes.axon_map.anatomy import TracedAxonMap
 from retina_cli.prosthesis.search.searcher import Searcher
 
-ELECTRODES, REPEATS, PEER_SECONDS = 25, 5, 300
+ELECTRODES, REPEATS, ORDERS, PEER_SECONDS = 25, 5, 4, 300
 FIT_ORDER = ("rho_um", "lambda_um", "x_um", "y_um", "rotation_deg")
 SCALES = np.array([0.08, 0.15, 200, 200, 4])
 SCREEN = np.array(made_up.SCREEN_DEG, float)
@@ -134,11 +135,13 @@ def planned_errors(calibration: Calibration, person: MadeUp) -> dict[str, float]
     def error(electrodes: np.ndarray) -> float:
         return np.square((fitted(electrodes)[1].unknowns[:5] - truth) / SCALES).mean()
 
-    order = person.random.permutation(60)
-    chosen = [NAMES.index(each["next"]) for each in next_electrodes(*fitted(order[:5]), 5)]
-    chosen = [each + 60 * (each in order[:5]) for each in chosen]
-    planned = {"5 planned": error(np.r_[order[:5], chosen])}
-    return planned | {f"{more} random": error(order[: 5 + more]) for more in (5, 10, 15)}
+    rows = []
+    for order in (person.random.permutation(60) for _ in range(ORDERS)):
+        chosen = [NAMES.index(each["next"]) for each in next_electrodes(*fitted(order[:5]), 5)]
+        chosen = [each + 60 * (each in order[:5]) for each in chosen]
+        planned = {"5 planned": error(np.r_[order[:5], chosen])}
+        rows.append(planned | {f"{more} random": error(order[: 5 + more]) for more in (5, 10)})
+    return pd.DataFrame(rows).mean().to_dict()
 
 
 def race_evolution(calibration: Calibration, seconds: float, budget: float) -> None:
@@ -181,6 +184,8 @@ def main() -> None:
     first, last = map(int, sys.argv[1:3]) if sys.argv[1:] else (0, 29)
     rows = []
     for number in range(first, last + 1):
+        if number % 2 and "next" in sys.argv:
+            continue
         person = MadeUp(number)
         drawings = person.drawings(person.order[:ELECTRODES])
         start = time.perf_counter()

@@ -6,7 +6,7 @@ import numpy as np
 
 from retina_cli.prosthesis.fitting import estimates
 from retina_cli.prosthesis.fitting.drawings import Drawings
-from retina_cli.prosthesis.fitting.mirrors import require_unmirrored
+from retina_cli.prosthesis.fitting.mistakes import require_matching_start
 from retina_cli.prosthesis.fitting.posterior import Fit
 from retina_cli.prosthesis.fitting.prediction import ANATOMY, Predictor
 from retina_cli.prosthesis.fitting.scatter import mean_drawings
@@ -28,7 +28,7 @@ class Calibration:
         average_eye[ANATOMY] = 0
         first = Fit(predict, drawn, average_eye)
         found = first.search()
-        require_unmirrored(first, found)
+        require_matching_start(first, found)
         self.fit = Fit(predict, drawn, self.prior)
         self.posterior = self.fit.resume(found)
 

@@ -59,12 +59,14 @@ def read_drawings(path: Path, patient: Patient, screen_deg: Sequence[float] | No
     electrodes = trials.find_electrodes(sheet.texts("electrode"), patient, rows_of(sheet))
     pulses = trials.read_pulses(sheet, patient.thresholds[electrodes], trials.usual_pulse(patient))
     if patient.pulsed:
+        trials.refuse_near_misses(sheet, trials.PULSES)
         trials.require_threshold(pulses, rows_of(sheet))
     flags = sheet.texts("synthetic", gaps=True) if "synthetic" in sheet else []
     synthetic = any(flag.lower() not in ("", "0", "no", "false") for flag in flags)
     if "file" not in sheet:
         if screen_deg is not None:
             raise UsageError(f"{path} names no pictures, so --screen-deg has no effect.")
+        trials.refuse_near_misses(sheet, DESCRIBING)
         return Drawings(electrodes, pulses, _described(sheet), files=[path], synthetic=synthetic)
     if screen_deg is None:
         raise UsageError("Pictures do not say how large they are. Give --screen-deg WIDTH HEIGHT.")

@@ -11,6 +11,7 @@ import numpy as np
 import tomli_w
 
 from retina_cli.core.errors import RetinaError, UsageError, system_failures
+from retina_cli.core.reporting.progress import log
 from retina_cli.core.reporting.records import Record
 from retina_cli.core.settings import read_toml
 from retina_cli.core.storage.outputs import Output
@@ -19,7 +20,9 @@ from retina_cli.prosthesis.fitting.calibration import Calibration
 from retina_cli.prosthesis.fitting.drawings import Drawings, read_drawings
 from retina_cli.prosthesis.fitting.estimates import UNDETERMINED, Estimate, held_keys
 from retina_cli.prosthesis.fitting.left_out import left_out_scores
+from retina_cli.prosthesis.fitting.mistakes import cautions
 from retina_cli.prosthesis.fitting.planning import next_electrodes
+from retina_cli.prosthesis.fitting.prediction import GAZE
 from retina_cli.prosthesis.fitting.ratings import fit_ratings, read_ratings
 from retina_cli.prosthesis.patient.description import SHEET_KEYS, Patient, PatientSource
 from retina_cli.prosthesis.patient.implant import is_sheet
@@ -99,6 +102,7 @@ class PatientFit:
             self.start = _required(patient)
         self._inputs = [Path(each) for each in (self._file, ratings) if each]
         self.estimates: list[Estimate] = []
+        self.cautions: list[str] = []
         self._rating_scores: list[Record] = []
         self._calibration: Calibration | None = None
         if ratings is not None:
@@ -111,6 +115,9 @@ class PatientFit:
             self._calibration = Calibration(self.drawings, rated, held_keys(rated, fix))
             self.estimates = self._calibration.estimates + self.estimates
             self._inputs += self.drawings.files
+            self.cautions = list(cautions(self._calibration.fit, self._calibration.posterior))
+        for caution in self.cautions:
+            log(caution)
         self.patient = self.start.replace(**self._keys)
 
     @property
@@ -146,6 +153,12 @@ class PatientFit:
                 ]
             else:
                 rows.append(asdict(each))
+        if (found := self._calibration) and found.posterior.measured[0]:
+            offsets = zip("xy", found.posterior.unknowns[GAZE].round(1).tolist(), strict=True)
+            rows += [
+                {"key": f"gaze_deg {axis}", "status": "not stored", "value": offset + 0.0}
+                for axis, offset in offsets
+            ]
         return self._marked(rows)
 
     def _marked(self, records: list[Record]) -> list[Record]:
@@ -168,7 +181,7 @@ class PatientFit:
         stated = {key: value for key, value in keys.items() if key not in self._keys} | self._keys
         stated = {key: value for key, value in stated.items() if value is not None}
         with Output(Path(path), force).writing(inputs) as draft:
-            text = "".join(f"# {note}\n" for note in notes) + _as_toml(stated)
+            text = "".join(f"# {note}\n" for note in notes + self.cautions) + _as_toml(stated)
             draft.path.write_text(text, encoding="utf-8")
         return Path(path)
 

@@ -17,6 +17,8 @@ FAINTEST = 24
 GAPS_DEG = (0, 0.25, 0.5, 1)
 # A part with less than this share of the ink is a slip of the finger.
 SMALLEST_PART = 0.04
+# A part is an outline if this share of it is empty.
+HOLLOW = 0.15
 
 
 class Ink(NamedTuple):
@@ -91,4 +93,14 @@ def _filled(marks: np.ndarray, pixel_deg: float) -> np.ndarray:
         if inside.any():
             filled = filled | (ndimage.distance_transform_edt(~inside) <= gap / pixel_deg + 1)
             filled = ndimage.binary_fill_holes(filled)
-    return filled[margin:-margin, margin:-margin]
+    return _to_middle_of_stroke(filled, np.pad(marks, margin))[margin:-margin, margin:-margin]
+
+
+def _to_middle_of_stroke(filled: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """A pen that follows a phosphene's edge puts half of its width outside."""
+    parts, inside = ndimage.label(filled)[0], filled & ~marks
+    hollow = np.bincount(parts.ravel(), inside.ravel()) > HOLLOW * np.bincount(parts.ravel())
+    if not hollow.any():
+        return filled
+    outer = ndimage.distance_transform_edt(~inside) > ndimage.distance_transform_edt(filled)
+    return filled & ~(hollow[parts] & outer)

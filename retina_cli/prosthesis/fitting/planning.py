@@ -4,11 +4,13 @@ import numpy as np
 
 from retina_cli.core.reporting.records import Record
 from retina_cli.prosthesis.fitting.posterior import Fit, Posterior
-from retina_cli.prosthesis.fitting.prediction import ANATOMY, ROTATION
+from retina_cli.prosthesis.fitting.prediction import ROTATION, Predictor
 from retina_cli.prosthesis.fitting.scatter import variances_of
+from retina_cli.prosthesis.fitting.shapes import difference
 
 # An electrode's place and spread. The anatomy matters only through them.
 WANTED = slice(ROTATION + 1)
+DRAWS = 80
 
 
 def next_electrodes(fit: Fit, found: Posterior, count: int) -> list[Record]:
@@ -20,13 +22,13 @@ def next_electrodes(fit: Fit, found: Posterior, count: int) -> list[Record]:
     candidates = np.flatnonzero(predict.patient.electrode_limits.usable)
     pulses = np.tile(np.median(drawn.pulses, axis=0), (len(candidates), 1))
     shapes = predict(found.unknowns, candidates, pulses)
-    slopes = predict.slopes(found.unknowns, candidates, pulses, bool(fit.prior[ANATOMY].any()))
+    slopes, unexplained = _slopes_over_posterior(predict, found, candidates, pulses)
     # A descriptor that the table never gives will not come with new drawings either.
     usual = np.where(drawn.counts.any(axis=0), drawn.counts.max(axis=1).mean(), 0)
     before = np.zeros((len(layout), shapes.shape[1]))
     np.add.at(before, drawn.electrodes, drawn.counts)
     old, new = (
-        1 / (variances_of(shapes, counts, drawn.scatter) + found.misfit**2)
+        1 / (variances_of(shapes, counts, drawn.scatter) + found.misfit**2 + unexplained)
         for counts in (before[candidates], before[candidates] + usual)
     )
     rows = slopes * np.sqrt(new - old)[..., None]
@@ -42,3 +44,25 @@ def next_electrodes(fit: Fit, found: Posterior, count: int) -> list[Record]:
         chosen.append({"next": name, "interval_change": float(widths[best] - 1)})
         candidates, rows = np.delete(candidates, best), np.delete(rows, best, axis=0)
     return chosen
+
+
+def _slopes_over_posterior(
+    predict: Predictor, found: Posterior, electrodes: np.ndarray, pulses: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The straight line through predictions for plausible patients, and their variance about it.
+
+    The slope at the best guess alone would favour any electrode that it puts on the meridian.
+    """
+    moves = np.random.default_rng(0).multivariate_normal(
+        np.zeros(len(found.unknowns)), found.covariance, DRAWS, method="eigh"
+    )
+    moves[:, found.covariance.diagonal() == 0] = 0
+    centre = predict(found.unknowns, electrodes, pulses)
+    changes = [
+        difference(predict(found.unknowns + move, electrodes, pulses), centre) for move in moves
+    ]
+    flat = np.nan_to_num(changes).reshape(DRAWS, -1)
+    flat, moves = flat - flat.mean(axis=0), moves - moves.mean(axis=0)
+    slopes, _, rank, _ = np.linalg.lstsq(moves, flat)
+    unexplained = np.square(flat - moves @ slopes).sum(axis=0) / (DRAWS - rank - 1)
+    return slopes.T.reshape(*centre.shape, -1), unexplained.reshape(centre.shape)

@@ -30,6 +30,8 @@ class Posterior(NamedTuple):
     covariance: np.ndarray
     misfit: np.ndarray
     """(5,): the standard deviation of an electrode's true mean about its prediction."""
+    measured: np.ndarray
+    """(5,): whether each descriptor was both drawn and predicted."""
     cost: float
     """The negative log of the posterior density, by which rival explanations are compared."""
 
@@ -109,7 +111,7 @@ class Fit:
 
     def _conclude(self, z: np.ndarray) -> Posterior:
         """The search allowed any gaze. Now each size of offset counts by how well it explains."""
-        cost = self._cost(z)
+        cost, measured = self._cost(z), np.isfinite(self._gaps(z)[1]).any(axis=0)
         for _ in range(2):
             precision, pull = self._normal_equations(z)
             pull, means, covariances, evidence = pull + precision @ z, [], [], []
@@ -126,7 +128,7 @@ class Fit:
         apart = means - z
         covariance = np.tensordot(chances, covariances, 1) + (apart.T * chances) @ apart
         covariance *= np.outer(self.prior, self.prior)
-        return Posterior(self._unknowns(z), covariance, self.misfit, cost)
+        return Posterior(self._unknowns(z), covariance, self.misfit, measured, cost)
 
 
 def surprise(squares: np.ndarray, variances: np.ndarray) -> np.ndarray:

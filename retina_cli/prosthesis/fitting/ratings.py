@@ -45,6 +45,7 @@ def read_ratings(source: Path | str, patient: Patient) -> Ratings:
         return _published()
     columns = trials.PULSES | {name: (name,) for name in KEYS}
     sheet = read_sheet(Path(source), trials.ELECTRODE, columns)
+    trials.refuse_near_misses(sheet, columns)
     where = trials.rows_of(sheet)
     electrodes = trials.find_electrodes(sheet.texts("electrode"), patient, where)
     pulses = trials.read_pulses(sheet, patient.thresholds[electrodes], trials.usual_pulse(patient))

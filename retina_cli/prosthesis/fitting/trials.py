@@ -1,11 +1,13 @@
 """The columns that tables of drawings and of ratings share: an electrode and its pulses."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from difflib import get_close_matches
 
 import numpy as np
 
 from retina_cli.core.errors import RetinaError, unknown
+from retina_cli.core.reading.sheet_layout import plain
 from retina_cli.core.reading.spreadsheets import Sheet
 from retina_cli.prosthesis.patient.description import Patient
 
@@ -30,6 +32,24 @@ def rows_of(sheet: Sheet) -> Where:
 def refuse(bad: np.ndarray, where: Where, problem: str) -> None:
     if bad.any():
         raise RetinaError(f"{where(int(bad.argmax()))}: {problem}")
+
+
+def refuse_near_misses(sheet: Sheet, columns: Iterable[str]) -> None:
+    """A column that is left out gets a default, so one that is misnamed must not pass for that."""
+    absent = [column for column in columns if column not in sheet]
+    used = {spelling for spellings in (ELECTRODE | PULSES).values() for spelling in spellings}
+    for heading in sheet.layout.header:
+        if (name := plain(heading)) in used or name in sheet or not name:
+            continue
+        stem = re.split(r"[\W_]", name)[0]
+        meant = [
+            each for each in absent if stem and each.startswith(stem if stem[2:] else f"{stem}_")
+        ]
+        if meant := meant or get_close_matches(name, absent, 1, 0.8):
+            raise RetinaError(
+                f"{sheet.path} has a column {heading!r}. If that is {' or '.join(meant)}, call it "
+                "so. If not, give it quite another name."
+            )
 
 
 def find_electrodes(names: Sequence[str], patient: Patient, where: Where) -> np.ndarray:

@@ -7,7 +7,8 @@ from retina_cli.core.errors import RetinaError, unknown
 from retina_cli.prosthesis.patient.description import PatientSource
 from retina_cli.prosthesis.patient.simulator import DEFAULT_RESOLUTION, Simulator
 
-CONSTANTS = ("rho_um", "lambda_um", "x_um", "y_um", "rotation_deg")
+SPREADS = ("rho_um", "lambda_um")
+CONSTANTS = (*SPREADS, "x_um", "y_um", "rotation_deg")
 
 
 class TorchSimulator(nn.Module):
@@ -57,6 +58,12 @@ class TorchSimulator(nn.Module):
         stated = {key: value for key, value in patient.as_keys().items() if key in CONSTANTS}
         for key in given.keys() - stated.keys():
             raise RetinaError(unknown("constant", key, stated))
+        for key, value in given.items():
+            number = torch.as_tensor(value)
+            if number.numel() != 1 or not number.isfinite() or (key in SPREADS and number <= 0):
+                raise RetinaError(
+                    f"{key} must be one {'positive' if key in SPREADS else 'finite'} number."
+                )
         keys = {
             key: torch.as_tensor(value).to(rows).reshape(())
             for key, value in (stated | given).items()

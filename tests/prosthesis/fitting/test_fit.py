@@ -136,6 +136,14 @@ def test_mirrored_drawings_are_pointed_out(drawings, people, axis, cause):
         Calibration(replace(drawings, shapes=mirrored(drawings.shapes, axis)), people[1], set())
 
 
+def test_a_start_or_a_scale_that_cannot_be_right_is_pointed_out(folder, drawings, people):
+    turned = people[1].replace(rotation_deg=people[1].placement.rotation_deg + 180)
+    with pytest.raises(RetinaError, match="Add 180"):
+        Calibration(drawings, turned, set())
+    halved = PatientFit(folder / "drawings.csv", people[1], screen_deg=(30, 22.5))
+    assert "times as far apart" in halved.save("fitted.toml").read_text()
+
+
 def test_the_published_layout(folder, people, drawings):
     table = pd.read_csv(folder / "drawings.csv")
     with h5py.File("beyeler2019.h5", "w") as file:

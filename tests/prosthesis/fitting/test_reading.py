@@ -30,10 +30,11 @@ def coloured(mask, ink, paper):
 
 
 def outline(gap=0):
-    inner = np.zeros_like(MASK)
+    inner, outer = np.zeros((2, *MASK.shape), bool)
+    outer[ellipse(175, 200, 18, 48, rotation=np.radians(30))] = True
     inner[ellipse(175, 200, 12, 42, rotation=np.radians(30))] = True
     inner[:175, 200 : 200 + gap] = True
-    return MASK & ~inner
+    return outer & ~inner
 
 
 def specked():
@@ -90,6 +91,12 @@ def test_a_table_of_shapes_as_a_spreadsheet_saves_it():
     np.testing.assert_allclose(
         drawings.shapes[0], [np.nan, np.nan, *np.log([2.5, 1.25]), np.pi / 2]
     )
+
+
+@pytest.mark.parametrize(("heading", "meant"), [("orientation", "orientation_deg"), ("X", "x_deg")])
+def test_a_misnamed_column_is_not_passed_over(heading, meant):
+    Path("shapes.csv").write_text(f"electrode,area_deg2,date,{heading}\nA1,2,,1\nA2,2,,1\nA3,2,,1")
+    assert f"{heading!r}. If that is {meant}" in refusal("fit shapes.csv --patient paper")
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,8 @@ def drawings_figure(drawings: Drawings, patient: Patient) -> Figure:
         figure,
         f"Red is what {patient_name(patient)} predicts for {shown} of {len(means.electrodes)} "
         "drawn phosphenes, and grey the drawings, each moved to the same centre. In the last panel "
-        "a line leads from each predicted place to the mean drawn one. Axes are in degrees.",
+        "a line leads from each predicted place to the mean drawn one: lines that all point "
+        "one way show an offset of gaze. Axes are in degrees.",
     )
     return figure
 
