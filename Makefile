@@ -13,7 +13,7 @@ PAPER = RETINA='"$(BIN)/retina"' SIZE=$(SIZE)
 
 SHELL := bash
 .SHELLFLAGS := -o pipefail -c
-.PHONY: install demo test lint bench paper paper-encoders paper-cells
+.PHONY: install demo test lint reference bench paper paper-encoders paper-cells
 
 install: $(INSTALLED)
 
@@ -47,6 +47,9 @@ lint: $(INSTALLED)
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+reference: $(INSTALLED)
+	.venv/bin/python docs/reference.py
 
 # Peers that the product does not depend on. They are kept apart, and run with the product's Python.
 $(PEERS): $(INSTALLED)

@@ -34,7 +34,7 @@ mae20 := --loss mae --history 20
 4x10 := --subsequences 4
 8x5 := --subsequences 8
 slow := --head-lr 1e-6
-searched := --lr 0.033 --head-lr 0.01 --hidden 14
+searched := --lr 0.033 --head-lr 0.01 --hidden 14 $(if $(filter full,$(SIZE)),--batch-size 2048)
 lists = $(foreach data,$1,$(foreach model,$2,$(3:%=runs/$(data)/$(model)-%.txt)))
 parts = $(subst -, ,$(subst /, ,$*))
 

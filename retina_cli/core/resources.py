@@ -1,5 +1,6 @@
 """Refusing a job that cannot fit, before it starts."""
 
+import resource
 import shutil
 from pathlib import Path
 
@@ -19,7 +20,10 @@ def require_disk(path: Path, size: float, advice: str) -> None:
 
 
 def require_memory(size: float, advice: str) -> None:
-    if size > (free := psutil.virtual_memory().available):
+    free, (limit, _) = psutil.virtual_memory().available, resource.getrlimit(resource.RLIMIT_AS)
+    if limit != resource.RLIM_INFINITY:  # As `ulimit -v` or a cluster sets it.
+        free = min(free, max(limit - psutil.Process().memory_info().vms, 0))
+    if size > free:
         raise RetinaError(
             f"This needs {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. {advice}"
         )

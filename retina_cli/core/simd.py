@@ -7,9 +7,11 @@ Nothing here checks bounds, and the last axis of every array must be contiguous.
 import operator
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from contextlib import nullcontext
+from functools import cache, wraps
 from typing import Any, TypeVar
 
 import numpy as np
@@ -56,8 +58,25 @@ def compiled(function: Callable[..., Any], parallel: bool = False) -> Any:
 
 
 def threaded(function: Callable[..., Any]) -> Any:
-    """An entry point with a `prange` loop."""
-    return compiled(function, parallel=True)
+    """An entry point with a `prange` loop. Several Python threads may call it at once."""
+    dispatcher = compiled(function, parallel=True)
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        with _WORKQUEUE if _uses_workqueue() else nullcontext():
+            return dispatcher(*arguments)
+
+    return call
+
+
+# Where numba finds neither OpenMP nor TBB, as on most Macs, it aborts if two callers overlap.
+_WORKQUEUE = threading.Lock()
+
+
+@cache
+def _uses_workqueue() -> bool:
+    numba.get_num_threads()  # This starts the threads, and so settles their kind.
+    return bool(numba.threading_layer() == "workqueue")
 
 
 class Lanes(types.Type):

@@ -1,6 +1,7 @@
 """The manual's commands and code run as written, only for fewer steps."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -125,6 +126,11 @@ def test_every_command_parses_and_every_link_leads_somewhere(page):
         assert group.commands[name].make_context(name, words).params
     folder = ROOT if page == "README.md" else ROOT / "docs"
     assert all((folder / link).exists() for link in re.findall(r"\]\(([^)#:]+)[)#]", PAGES[page]))
+
+
+def test_the_reference_pages_are_those_that_the_code_gives():
+    pages = runpy.run_path(str(ROOT / "docs" / "reference.py"))["pages"]()
+    assert {name: PAGES[name] for name in pages} == pages, "Run `make reference`."
 
 
 def test_nothing_is_missing_from_the_reference():

@@ -42,6 +42,8 @@ def save_checkpoint(
 ) -> None:
     groups = {"last": weights_of(model), "best": state.best}
     groups["random"] = {"cpu": torch.get_rng_state()}
+    if _is_on_gpu(model):
+        groups["random"]["cuda"] = torch.cuda.get_rng_state()
     groups |= {str(index): moments for index, moments in optimizer.state_dict()["state"].items()}
     tensors = {
         f"{group}/{name}": value.cpu().contiguous()
@@ -53,6 +55,10 @@ def save_checkpoint(
         "rates": json.dumps([group["lr"] for group in optimizer.param_groups]),
     }
     replace_bytes(path, save(tensors, metadata | {"checksum": _checksum(tensors)}))
+
+
+def _is_on_gpu(model: nn.Module) -> bool:
+    return any(weight.is_cuda for weight in model.parameters())
 
 
 def _checksum(tensors: dict[str, Tensor]) -> str:
@@ -83,4 +89,6 @@ def load_checkpoint(path: Path, model: nn.Module, optimizer: torch.optim.Optimiz
     for parameters, rate in zip(optimizer.param_groups, json.loads(metadata["rates"]), strict=True):
         parameters["lr"] = rate
     torch.set_rng_state(groups["random"]["cpu"])
+    if _is_on_gpu(model) and "cuda" in groups["random"]:
+        torch.cuda.set_rng_state(groups["random"]["cuda"])
     return State(best=groups["best"], **json.loads(metadata["state"]))
