@@ -30,12 +30,13 @@ from retina_cli.prosthesis.fitting.drawings import Drawings
 from retina_cli.prosthesis.fitting.ink import find_ink
 from retina_cli.prosthesis.fitting.planning import next_electrodes
 from retina_cli.prosthesis.fitting.posterior import Fit, surprise
+from retina_cli.prosthesis.fitting.prediction import ANATOMY, UNKNOWNS
 from retina_cli.prosthesis.fitting.scatter import mean_drawings
 from retina_cli.prosthesis.fitting.shapes import difference, from_moments
 from retina_cli.prosthesis.phosphenes.axon_map.anatomy import TracedAxonMap
 from retina_cli.prosthesis.search.searcher import Searcher
 
-ELECTRODES, REPEATS, ORDERS, PEER_SECONDS = 25, 5, 4, 300
+ELECTRODES, REPEATS, ORDERS, PEER_SECONDS = 25, 5, 3, 300
 FIT_ORDER = ("rho_um", "lambda_um", "x_um", "y_um", "rotation_deg")
 SCALES = np.array([0.08, 0.15, 200, 200, 4])
 SCREEN = np.array(made_up.SCREEN_DEG, float)
@@ -125,15 +126,17 @@ def planned_errors(calibration: Calibration, person: MadeUp) -> dict[str, float]
     """After five random electrodes and then more, as squared errors in units of SCALES."""
     truth = np.array([person.truth[key] for key in FIT_ORDER], float)
     truth[:2] = np.log(truth[:2])
+    anatomy = np.isin(np.arange(UNKNOWNS), np.arange(UNKNOWNS)[ANATOMY])
 
     def fitted(electrodes: np.ndarray) -> tuple[Fit, object]:
         drawn = person.drawings(electrodes)
         means = mean_drawings(drawn.electrodes, drawn.pulses, drawn.shapes)
         fit = Fit(calibration.fit.predict, means, calibration.prior)
-        return fit, fit.search()
+        average_eye = Fit(fit.predict, means, np.where(anatomy, 0, calibration.prior))
+        return fit, fit.resume(average_eye.search())
 
-    def error(electrodes: np.ndarray) -> float:
-        return np.square((fitted(electrodes)[1].unknowns[:5] - truth) / SCALES).mean()
+    def error(electrodes: np.ndarray) -> np.ndarray:
+        return np.square((fitted(electrodes)[1].unknowns[:5] - truth) / SCALES)
 
     rows = []
     for order in (person.random.permutation(60) for _ in range(ORDERS)):
@@ -141,7 +144,12 @@ def planned_errors(calibration: Calibration, person: MadeUp) -> dict[str, float]
         chosen = [each + 60 * (each in order[:5]) for each in chosen]
         planned = {"5 planned": error(np.r_[order[:5], chosen])}
         rows.append(planned | {f"{more} random": error(order[: 5 + more]) for more in (5, 10)})
-    return pd.DataFrame(rows).mean().to_dict()
+    means = {order: np.mean([row[order] for row in rows], axis=0) for order in rows[0]}
+    return {
+        f"{order} {key}": value
+        for order, each in means.items()
+        for key, value in zip((*FIT_ORDER, "all"), (*each, each.mean()), strict=True)
+    }
 
 
 def race_evolution(calibration: Calibration, seconds: float, budget: float) -> None:

@@ -57,7 +57,7 @@ def read_drawings(path: Path, patient: Patient, screen_deg: Sequence[float] | No
     if len(sheet) > MOST_DRAWINGS:
         raise RetinaError(f"{path} has {len(sheet):,} drawings. The limit is {MOST_DRAWINGS:,}.")
     electrodes = trials.find_electrodes(sheet.texts("electrode"), patient, rows_of(sheet))
-    pulses = trials.read_pulses(sheet, patient.thresholds[electrodes], trials.usual_pulse(patient))
+    pulses = trials.read_pulses(sheet, electrodes, patient)
     if patient.pulsed:
         trials.refuse_near_misses(sheet, trials.PULSES)
         trials.require_threshold(pulses, rows_of(sheet))

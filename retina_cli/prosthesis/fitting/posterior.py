@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from retina_cli.prosthesis.fitting.prediction import ANATOMY, GAZE, PLACE_X, PLACE_Y, Predictor
+from retina_cli.prosthesis.fitting.prediction import ANATOMY, GAZE, PLACE, Predictor
 from retina_cli.prosthesis.fitting.scatter import MeanDrawings
 from retina_cli.prosthesis.fitting.shapes import difference
+from retina_cli.prosthesis.patient.placement import MICRONS_PER_DEGREE
 
 DEGREES_OF_FREEDOM = 6
 # The misfit that is expected of each descriptor, and the multiples of it that are weighed.
@@ -45,16 +46,21 @@ class Fit:
     def __init__(self, predict: Predictor, drawn: MeanDrawings, prior: np.ndarray) -> None:
         self.predict, self.drawn, self.prior = predict, drawn, prior.copy()
         self.prior[GAZE] = GAZE_DEG.max()
-        self.misfit = 2 * USUAL_MISFIT
+        self.misfit, self.gazes = 2 * USUAL_MISFIT, GAZE_DEG
 
     def search(self) -> Posterior:
-        """From the start and, if the place is free, from four places around it."""
-        found = self._settle(np.zeros(len(self.prior)))
-        if self.prior[[PLACE_X, PLACE_Y]].any():
-            starts = np.tile(found, (len(OTHER_STARTS), 1))
-            starts[:, [PLACE_X, PLACE_Y]] = OTHER_STARTS
-            found = min([found, *map(self._descend, starts)], key=self._cost)
-        return self._conclude(self._settle(found))
+        """From the start and, if the place is free, from around it and from the drawings' own."""
+        self.gazes = GAZE_DEG[-1:]  # A slight gaze would hold the search to the drawings' place.
+        found = [first := self._settle(np.zeros(len(self.prior)))]
+        if self.prior[PLACE].all():
+            starts = np.tile(first, (len(OTHER_STARTS), 1))
+            starts[:, PLACE] = OTHER_STARTS
+            found = [min([first, *map(self._descend, starts)], key=self._cost), first.copy()]
+            # The upper retina sees the lower field.
+            microns = MICRONS_PER_DEGREE * self._unknowns(first)[GAZE] * (1, -1)
+            found[1][PLACE], found[1][GAZE] = first[PLACE] + microns / self.prior[PLACE], 0
+        self.gazes = GAZE_DEG
+        return self._conclude(self._settle(min(map(self._descend, found), key=self._cost)))
 
     def resume(self, nearby: Posterior) -> Posterior:
         self.misfit = nearby.misfit
@@ -73,7 +79,14 @@ class Fit:
 
     def _cost(self, z: np.ndarray) -> float:
         gaps, variances = self._gaps(z)
-        return float(surprise(gaps**2, variances + self.misfit**2).sum() + z @ z / 2)
+        return float(surprise(gaps**2, variances + self.misfit**2).sum() + self._belief(z)[0])
+
+    def _belief(self, z: np.ndarray) -> tuple[float, np.ndarray]:
+        """The negative log of the prior at z, and how firmly that pulls each unknown back."""
+        each, firmness = (GAZE_DEG.max() / self.gazes) ** 2, np.ones(len(z))
+        logs = np.log(each) - each * (z[GAZE] @ z[GAZE]) / 2
+        firmness[GAZE] = softmax(logs) @ each
+        return (z @ z - z[GAZE] @ z[GAZE]) / 2 - np.logaddexp.reduce(logs), firmness
 
     def _normal_equations(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The data's precision, and its pull on z."""
@@ -90,11 +103,10 @@ class Fit:
         cost = self._cost(z)
         for _ in range(MOST_STEPS):
             precision, pull = self._normal_equations(z)
-            precision, before = precision + np.eye(len(z)), cost
+            firmness, before = self._belief(z)[1], cost
+            precision, pull = precision + np.diag(firmness), pull - firmness * z
             for damping in DAMPINGS:
-                step = np.linalg.solve(
-                    precision + damping * np.diag(precision.diagonal()), pull - z
-                )
+                step = np.linalg.solve(precision + damping * np.diag(precision.diagonal()), pull)
                 tried = z + step / max(1, np.abs(step).max())
                 if (new := self._cost(tried)) < cost:
                     z, cost = tried, new
@@ -110,7 +122,7 @@ class Fit:
         return z
 
     def _conclude(self, z: np.ndarray) -> Posterior:
-        """The search allowed any gaze. Now each size of offset counts by how well it explains."""
+        """Each size of the offset of gaze counts by how well it explains the drawings."""
         cost, measured = self._cost(z), np.isfinite(self._gaps(z)[1]).any(axis=0)
         for _ in range(2):
             precision, pull = self._normal_equations(z)

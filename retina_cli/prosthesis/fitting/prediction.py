@@ -26,6 +26,7 @@ from retina_cli.prosthesis.phosphenes.axon_map.routes import trace_afresh
 # The unknowns. rho and lambda are logarithms. The bends are those of the axons above and below the
 # meridian, against the average eye's. The offsets shift every drawing's descriptors alike.
 RHO, LAMBDA, PLACE_X, PLACE_Y, ROTATION, DISC_X, DISC_Y = range(7)
+PLACE = slice(PLACE_X, PLACE_Y + 1)
 DISC, BENDS, ANATOMY, GAZE = slice(5, 7), slice(7, 9), slice(5, 9), slice(9, 11)
 OFFSETS = slice(9, UNKNOWNS := 9 + DESCRIPTORS)
 # Finite differences. They are wide, because a streak changes abruptly at the horizontal meridian.

@@ -48,7 +48,7 @@ def read_ratings(source: Path | str, patient: Patient) -> Ratings:
     trials.refuse_near_misses(sheet, columns)
     where = trials.rows_of(sheet)
     electrodes = trials.find_electrodes(sheet.texts("electrode"), patient, where)
-    pulses = trials.read_pulses(sheet, patient.thresholds[electrodes], trials.usual_pulse(patient))
+    pulses = trials.read_pulses(sheet, electrodes, patient)
     trials.require_threshold(pulses, where)
     rated = {name: sheet.numbers(name, gaps=True) for name in KEYS if name in sheet}
     for name, values in rated.items():

@@ -74,14 +74,15 @@ def usual_pulse(patient: Patient) -> np.ndarray:
     return np.array([USUAL_AMPLITUDE, *(timing or (np.nan, np.nan))])
 
 
-def read_pulses(sheet: Sheet, thresholds: np.ndarray, usual: np.ndarray) -> np.ndarray:
-    """(rows, 3) in thresholds, hertz and milliseconds, with the `usual` where none is given."""
+def read_pulses(sheet: Sheet, electrodes: np.ndarray, patient: Patient) -> np.ndarray:
+    """(rows, 3) in thresholds, hertz and milliseconds. A column that is left out is the usual."""
+    usual, thresholds = usual_pulse(patient), patient.thresholds[electrodes]
     if "amplitude" in sheet and "amplitude_xth" in sheet:
         raise RetinaError(f"{sheet.path} has both amplitude and amplitude_xth. Keep one.")
     pulses = np.tile(usual, (len(sheet), 1))
     for column, at in zip(PULSES, (0, 0, 1, 2), strict=True):
         if column in sheet:
-            values = sheet.numbers(column, gaps=True)
+            values = sheet.numbers(column, gaps=not patient.pulsed)
             refuse(values <= 0, rows_of(sheet), f"{column} must be above zero.")
             values = values / thresholds if column == "amplitude" else values
             pulses[:, at] = np.where(np.isnan(values), usual[at], values)
