@@ -4,13 +4,14 @@ import numpy as np
 
 from retina_cli.core.reporting.records import Record
 from retina_cli.prosthesis.fitting.posterior import Fit, Posterior
-from retina_cli.prosthesis.fitting.prediction import ROTATION, Predictor
+from retina_cli.prosthesis.fitting.prediction import ANATOMY, PLACE, ROTATION, Predictor
 from retina_cli.prosthesis.fitting.scatter import variances_of
-from retina_cli.prosthesis.fitting.shapes import difference
+from retina_cli.prosthesis.fitting.shapes import AREA, ORIENTATION, difference
 
 # An electrode's place and spread. The anatomy matters only through them.
 WANTED = slice(ROTATION + 1)
-DRAWS = 80
+# Plausible patients, and how many times over their departures from a straight line count as noise.
+DRAWS, CAUTION = 80, 4
 
 
 def next_electrodes(fit: Fit, found: Posterior, count: int) -> list[Record]:
@@ -64,5 +65,8 @@ def _slopes_over_posterior(
     flat = np.nan_to_num(changes).reshape(DRAWS, -1)
     flat, moves = flat - flat.mean(axis=0), moves - moves.mean(axis=0)
     slopes, _, rank, _ = np.linalg.lstsq(moves, flat)
+    slopes = np.ascontiguousarray(slopes)
+    # What a streak's size tells of the pose comes in jumps, which mislead a fit to few drawings.
+    slopes.reshape(-1, *centre.shape)[PLACE.start : ANATOMY.stop, :, AREA:ORIENTATION] = 0
     unexplained = np.square(flat - moves @ slopes).sum(axis=0) / (DRAWS - rank - 1)
-    return slopes.T.reshape(*centre.shape, -1), unexplained.reshape(centre.shape)
+    return slopes.T.reshape(*centre.shape, -1), CAUTION * unexplained.reshape(centre.shape)

@@ -19,8 +19,8 @@ DEGREES_OF_FREEDOM = 6
 # The misfit that is expected of each descriptor, and the multiples of it that are weighed.
 USUAL_MISFIT = np.array([1, 1, 0.15, 0.15, np.radians(8)])
 MISFITS = np.geomspace(0.02, 12, 40)
-# A steady offset of gaze is slight, moderate or large, with equal chances: standard deviations.
-GAZE_DEG = np.array([0.3, 1, 3])
+# A steady offset of gaze has one of these standard deviations, with equal chances.
+GAZE_DEG = np.array([0.3, 2, 3, 4])
 # The search also starts this many standard deviations to each side of the prior's place.
 OTHER_STARTS = np.array([(1, 0), (-1, 0), (0, 1), (0, -1)])
 DAMPINGS, MOST_STEPS, LEAST_GAIN = (0, 0.3, 3), 15, 0.02

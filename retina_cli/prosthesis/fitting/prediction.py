@@ -29,8 +29,8 @@ RHO, LAMBDA, PLACE_X, PLACE_Y, ROTATION, DISC_X, DISC_Y = range(7)
 PLACE = slice(PLACE_X, PLACE_Y + 1)
 DISC, BENDS, ANATOMY, GAZE = slice(5, 7), slice(7, 9), slice(5, 9), slice(9, 11)
 OFFSETS = slice(9, UNKNOWNS := 9 + DESCRIPTORS)
-# Finite differences. They are wide, because a streak changes abruptly at the horizontal meridian.
-STEPS, DISC_STEP_DEG, BEND_STEP = (0.05, 0.05, 80, 80, 2), 1.5, 0.3
+# Finite differences. They are wide, or the jaggedness of traced axons would pass for information.
+STEPS, DISC_STEP_DEG, BEND_STEP = (0.1, 0.1, 300, 80, 2), 2.5, 0.7
 # Axons are traced this many degrees past the streaks, in case the array lies elsewhere.
 MARGIN_DEG, MOST_PIXELS_A_SIDE = 5, 400
 
