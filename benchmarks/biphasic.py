@@ -58,7 +58,7 @@ def predictor(peer: BiphasicAxonMapSpatial, stimulus: np.ndarray) -> Callable[[]
 
 def main() -> None:
     reuse_freed_memory()
-    patient = Patient(implant="ArgusII")
+    patient = Patient(implant="ArgusII", model="biphasic", thresholds_ua=50)
     model = Biphasic(patient.layout, patient.constants, RESOLUTION)
     peer = peer_of(model)
     stimuli, mixed = draw(BATCH, (0.45, 0.45)), draw(BATCH, (0.2, 1))

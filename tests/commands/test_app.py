@@ -26,7 +26,7 @@ def test_version_and_completion():
     offered = shell(
         "retina", _RETINA_COMPLETE="complete_bash", COMP_WORDS="retina ge", COMP_CWORD="1"
     )
-    assert offered.split() == ["gen-pairs"]
+    assert offered.split() == ["gen-pairs", "gen-drawings"]
 
 
 def test_nothing_to_work_on():

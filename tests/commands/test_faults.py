@@ -20,6 +20,7 @@ KILLS = 8
 COMMANDS = {
     "gen-pairs --n 30k --resolution 9": "out",
     "simulate stimuli.npy --resolution 9": "out.npy",
+    "gen-drawings --electrodes 3 --repeats 2": "out",
     "synth --frames 3000 --cells 2 --height 20 --width 20": "out",
     "import --stimulus movie.npy --response counts.npy --frame-rate 30": "out",
     "train --model nn --steps 8 --batch-size 64 --data pairs": "out",

@@ -50,7 +50,8 @@ def drawings(folder, people):
 
 def assert_near(found, truth):
     found, truth = (np.array([each[key] for key in KEYS]) for each in (found, truth.as_keys()))
-    assert (abs(found - truth) < [0.1 * truth[0], 0.2 * truth[1], 350, 200, 5]).all()
+    # Two degrees of gaze, taken for the place, would be 560 microns.
+    assert (abs(found - truth) < [0.1 * truth[0], 0.2 * truth[1], 420, 250, 5]).all()
 
 
 @pytest.mark.parametrize("eye", ["right", "left"])

@@ -25,7 +25,7 @@ PATIENTS = {
 
 
 def build(keys, resolution=14, **changes):
-    patient = Patient(**keys)
+    patient = Patient(**keys, model="biphasic", thresholds_ua=1)
     return Biphasic(replace(patient.layout, **changes), patient.constants, resolution)
 
 
