@@ -30,6 +30,9 @@ def main() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _interrupt)
     os.environ.setdefault("MPLBACKEND", "agg")
+    # A waiting thread spins for milliseconds by default, and starves its partner on a busy machine.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     # Searching torch's many objects for cycles, on import and at exit, costs 0.4 s a command.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     atexit.register(gc.freeze)
