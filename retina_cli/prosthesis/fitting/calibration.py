@@ -2,8 +2,6 @@
 
 from functools import cached_property
 
-import numpy as np
-
 from retina_cli.prosthesis.fitting import estimates
 from retina_cli.prosthesis.fitting.drawings import Drawings
 from retina_cli.prosthesis.fitting.mistakes import require_matching_start
@@ -18,9 +16,7 @@ DETAIL = 5
 
 class Calibration:
     def __init__(self, drawings: Drawings, start: Patient, held: set[str]) -> None:
-        # Only under the biphasic model do the pulses change a phosphene's shape.
-        pulses = drawings.pulses if start.pulsed else np.ones_like(drawings.pulses)
-        drawn = mean_drawings(drawings.electrodes, pulses, drawings.shapes)
+        drawn = mean_drawings(drawings.electrodes, drawings.shaping_pulses(start), drawings.shapes)
         self.start, self.prior = start, estimates.prior_of(start, held)
         predict = Predictor(start, drawn.shapes, DETAIL)
         # The anatomy matters least and costs most, so it is freed last.

@@ -38,6 +38,10 @@ class Drawings:
                 f"electrode{'s' * (count > 1)}. A fit needs {FEWEST_ELECTRODES}, and a good one 15."
             )
 
+    def shaping_pulses(self, patient: Patient) -> np.ndarray:
+        """Only under the biphasic model do the pulses change a phosphene's shape."""
+        return self.pulses if patient.pulsed else np.ones_like(self.pulses)
+
 
 def checked_screen(screen_deg: Sequence[float]) -> np.ndarray:
     screen = np.array(screen_deg, float)

@@ -1,4 +1,4 @@
-"""`fit_patient`, and the patient file that it writes."""
+"""`PatientFit`, and the patient file that it writes."""
 
 import os
 from collections.abc import Collection, Sequence

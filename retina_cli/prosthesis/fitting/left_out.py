@@ -18,18 +18,17 @@ NEARLY_ROUND = 1.5
 def left_out_scores(fit: Fit, found: Posterior) -> list[Record]:
     drawn, predict = fit.drawn, fit.predict
     folds = np.unique(drawn.electrodes, return_inverse=True)[1] % MOST_FOLDS
-    guesses = {name: np.empty_like(drawn.shapes) for name in ("fit", "scoreboard", "mean drawing")}
+    model = predict.patient.model
+    guesses = {name: np.empty_like(drawn.shapes) for name in (model, "scoreboard", "mean drawing")}
     discs = round_shapes(predict.sources(found.unknowns, drawn.electrodes, drawn.pulses))
     for out in (folds == fold for fold in range(folds.max() + 1)):
         seen, unseen = drawn.rows(~out), drawn.rows(out)
         unknowns = Fit(predict, seen, fit.prior).resume(found).unknowns
-        guesses["fit"][out] = predict(unknowns, unseen.electrodes, unseen.pulses)
         guesses["mean drawing"][out] = _mean(seen.shapes)
         guesses["scoreboard"][out] = discs[out]
         guesses["scoreboard"][out, AREA] += _mean(seen.shapes - discs[~out])[AREA]
-    # If the patient's model is the scoreboard, its fit takes that row.
-    guesses = {predict.patient.model: (fitted := guesses.pop("fit"))} | guesses
-    guesses[predict.patient.model] = fitted
+        # Last, so that the fit takes the scoreboard's row if that is the patient's model.
+        guesses[model][out] = predict(unknowns, unseen.electrodes, unseen.pulses)
     squares = {name: difference(drawn.shapes, each) ** 2 for name, each in guesses.items()}
     # No model can foresee the scatter that is left in each electrode's mean.
     squares["ceiling"] = np.where(

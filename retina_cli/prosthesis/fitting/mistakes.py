@@ -8,7 +8,7 @@ import numpy as np
 from retina_cli.core.errors import RetinaError
 from retina_cli.prosthesis.fitting import prediction
 from retina_cli.prosthesis.fitting.posterior import USUAL_MISFIT, Fit, Posterior
-from retina_cli.prosthesis.fitting.prediction import ANATOMY, ROTATION, Predictor
+from retina_cli.prosthesis.fitting.prediction import ROTATION, Predictor
 from retina_cli.prosthesis.fitting.shapes import ORIENTATION, X, Y, mirrored
 
 POSE = {"x_um": prediction.PLACE_X, "y_um": prediction.PLACE_Y, "rotation_deg": ROTATION}
@@ -45,8 +45,7 @@ def _suits(found: Posterior, misfits: float) -> bool:
 
 
 def _explanations(fit: Fit) -> Iterator[tuple[str, Posterior]]:
-    predict, drawn, prior = fit.predict, fit.drawn, fit.prior.copy()
-    prior[ANATOMY] = 0
+    predict, drawn, prior = fit.predict, fit.drawn, fit.prior
     pose, other = predict.patient.placement, "left" if predict.layout.eye == "right" else "right"
     start = predict.patient.replace(field_deg=None, x_um_interval=None, rotation_deg_interval=None)
     eye = f'The drawings look mirrored, as if of the other eye. Set eye = "{other}"'

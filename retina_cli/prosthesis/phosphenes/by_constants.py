@@ -4,19 +4,14 @@ Nothing is prepared for one value of them, as the kernels' tables are. So this i
 suits the few sparse stimuli of a fit.
 """
 
-import math
-
 import numpy as np
 import torch
 from torch import Tensor
 
-from retina_cli.prosthesis.phosphenes.axon_map.building import LEAST_SENSITIVITY
+from retina_cli.prosthesis.phosphenes.axon_map.building import LENGTH_IN_LAMBDAS
 from retina_cli.prosthesis.phosphenes.axon_map.routes import trace_routes
 from retina_cli.prosthesis.phosphenes.base import PhospheneModel
 from retina_cli.prosthesis.phosphenes.biphasic.effects import BiphasicConstants
-
-# An axon ends this many lambda from its cell body.
-LENGTH = math.sqrt(-2 * math.log(LEAST_SENSITIVITY))
 
 
 def percepts_by_constants(
@@ -45,7 +40,7 @@ def percepts_by_constants(
                 on = (peak != 0) & (streak == shared)
                 fields = (_exponents(points, places[on], rho) / size[on]).exp() @ peak[on]
                 responses += fields[axons] * (-0.5 * travelled**2 / shared).exp()
-            winners = (responses.abs() * (travelled < LENGTH)).argmax(dim=1)
+            winners = (responses.abs() * (travelled < LENGTH_IN_LAMBDAS)).argmax(dim=1)
         # Only a pixel's winning segment has a gradient.
         exponents = _exponents(points[axons[rows, winners]], places, rho) / size
         percepts.append(

@@ -6,8 +6,7 @@ from torch import Tensor
 from retina_cli.prosthesis.patient.limits import Limits, amplitudes_of, with_amplitudes
 from retina_cli.prosthesis.patient.torch_simulator import TorchSimulator
 
-# A longer search can afford bolder steps.
-RATE_PER_STEP, LOWEST_RATE, HIGHEST_RATE = 0.001, 0.01, 0.4
+STEPS, RATE = 300, 0.3
 # Lets an electrode that is off take the place of one that is on.
 LEAK = 0.1
 
@@ -17,29 +16,28 @@ def gradient_steps(
     targets: Tensor,
     simulator: TorchSimulator,
     limits: Limits,
-    steps: int,
     boldness: float = 1.0,
 ) -> Tensor:
-    """The best deliverable stimulus met in `steps` steps, the given one included."""
+    """The best deliverable stimulus met in STEPS steps, the given one included."""
     best, lowest = stimuli.clone(), errors_of(simulator, stimuli, targets)
     size = typical_size(simulator, limits, targets)
-    rate = boldness * min(max(RATE_PER_STEP * steps, LOWEST_RATE), HIGHEST_RATE)
+    rate = boldness * RATE
     scaled = stimuli / size.clamp(min=1e-12)
     mean, square = torch.zeros_like(scaled), torch.zeros_like(scaled[:, :1])
-    for step in range(1, steps + 2):
+    for step in range(1, STEPS + 2):
         with torch.enable_grad():
             candidates = limits(scaled.requires_grad_() * size, LEAK)
             errors = errors_of(simulator, candidates, targets)
         better = errors.detach() < lowest
         best[better], lowest[better] = candidates.detach()[better], errors.detach()[better]
-        if step > steps:
+        if step > STEPS:
             break
         # Adam, with one step size for each stimulus so that the gradient keeps its direction.
         (gradient,) = torch.autograd.grad(errors, scaled, torch.ones_like(errors))
         mean.lerp_(gradient, 0.1)
         square.lerp_(gradient.square().mean(dim=1, keepdim=True), 0.01)
         move = mean / (1 - 0.9**step) / ((square / (1 - 0.99**step)).sqrt() + 1e-20)
-        moved = (scaled.detach() - rate * (1 - (step - 1) / steps) * move) * size
+        moved = (scaled.detach() - rate * (1 - (step - 1) / STEPS) * move) * size
         moved = with_amplitudes(moved, amplitudes_of(moved).clamp(limits.low, limits.high))
         scaled = moved / size.clamp(min=1e-12)
     return best

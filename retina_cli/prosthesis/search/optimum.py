@@ -10,8 +10,9 @@ from retina_cli.prosthesis.patient.torch_simulator import TorchSimulator
 from retina_cli.prosthesis.search.gradient_steps import errors_of, gradient_steps, typical_size
 from retina_cli.prosthesis.search.newton import Search
 
-# So many steps at a time: from each start, and then from the best, ever more gently.
-STEPS, POLISHING = 300, (1, 0.3, 0.1)
+SOLVER_ROUNDS = 300
+# The best start is searched again, ever more gently.
+POLISHING = (1, 0.3, 0.1)
 # Random starts take bolder steps.
 RANDOM_STARTS, RANDOM_BOLDNESS = 2, 3
 
@@ -23,15 +24,15 @@ def optimum(
     random = torch.Generator().manual_seed(0)
     size = typical_size(simulator, limits, targets)
     draws = torch.rand(RANDOM_STARTS, *starts[0].shape, generator=random).to(size.device)
-    found = [gradient_steps(start, targets, simulator, limits, STEPS) for start in starts]
+    found = [gradient_steps(start, targets, simulator, limits) for start in starts]
     found += [
-        gradient_steps(limits(draw * size), targets, simulator, limits, STEPS, RANDOM_BOLDNESS)
+        gradient_steps(limits(draw * size), targets, simulator, limits, RANDOM_BOLDNESS)
         for draw in draws
     ]
-    solved = Search(simulator.simulator, exact=True)(targets.cpu().numpy(), STEPS)
+    solved = Search(simulator.simulator, exact=True)(targets.cpu().numpy(), SOLVER_ROUNDS)
     found.append(limits(targets.new_tensor(solved)))
     errors = torch.stack([errors_of(simulator, stimuli, targets) for stimuli in found])
     best = torch.stack(found)[errors.argmin(dim=0), torch.arange(len(targets))]
     for boldness in POLISHING:
-        best = gradient_steps(best, targets, simulator, limits, STEPS, boldness)
+        best = gradient_steps(best, targets, simulator, limits, boldness)
     return best

@@ -21,7 +21,7 @@ RESOLUTION = 192
 
 def drawings_figure(drawings: Drawings, patient: Patient) -> Figure:
     """Gaze wanders, so each drawing is centred on its prediction. The last panel shows places."""
-    pulses = drawings.pulses if patient.pulsed else np.ones_like(drawings.pulses)
+    pulses = drawings.shaping_pulses(patient)
     means = mean_drawings(drawings.electrodes, pulses, drawings.shapes)
     shown = min(len(means.electrodes), MOST_PANELS)
     half = 1.6 * np.nanquantile(half_axes(means.shapes)[0], 0.9)

@@ -13,6 +13,7 @@ from retina_cli.prosthesis.phosphenes.axon_map.sources import Sources
 
 # pulse2percept ends an axon where its sensitivity falls to this.
 LEAST_SENSITIVITY = 1e-3
+LENGTH_IN_LAMBDAS = np.sqrt(-2 * np.log(LEAST_SENSITIVITY))
 # A Gaussian is below 3e-11 beyond this many standard deviations.
 REACH = 7.0
 # Products of smaller factors can be subnormal, which Intel processors multiply very slowly.
@@ -43,7 +44,7 @@ class Block(NamedTuple):
 
 def build_geometry(routes: Routes, sources: Sources, lam: float, needed: np.ndarray) -> Geometry:
     """`needed` (pixels,) says which pixels to build."""
-    length = lam * np.sqrt(-2 * np.log(LEAST_SENSITIVITY))
+    length = lam * LENGTH_IN_LAMBDAS
     ends = np.searchsorted(routes.path, routes.soma_path - length, side="right")
     ends = np.maximum(ends, routes.origin)
     stretches = list(_stretches(routes, ends, np.flatnonzero(needed & (ends <= routes.soma))))
