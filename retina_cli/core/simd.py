@@ -25,8 +25,9 @@ if "numba" not in sys.modules:
         os.environ.setdefault("NUMBA_NUM_THREADS", str(sys.modules["torch"].get_num_threads()))
 
 import numba
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 from threadpoolctl import ThreadpoolController
 
@@ -384,7 +385,7 @@ def _tile(rows: int, width: int, sliding: bool = False) -> Any:
 
 
 # A tile must fit the registers: 32 of 16 floats with AVX-512, and a quarter of that elsewhere.
-_ROOMY = bool(binding.get_host_cpu_features().get("avx512f"))
+_ROOMY = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 _WIDE, _WIDE_ROWS, _NARROW_ROWS = (LANES, 4, 8) if _ROOMY else (NARROW, 4, 4)
 LONG = 8 * NARROW if _ROOMY else 2 * NARROW
 """As many lanes as keep the multipliers busy in a single running sum."""
