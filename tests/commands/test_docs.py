@@ -18,9 +18,9 @@ from retina_cli.prosthesis.data.shapes import draw_shapes
 from retina_cli.prosthesis.inference.video_writer import grey_writer
 from retina_cli.studies.figures import FIGURES
 
-PAGES = {
-    page.name: page.read_text() for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-}
+DOCS = ROOT / "docs"
+NAMES = ["../README.md", "../CHANGELOG.md", *sorted(page.name for page in DOCS.glob("*.md"))]
+PAGES = {name: (DOCS / name).read_text() for name in NAMES}
 
 
 def blocks(page, language):
@@ -36,6 +36,11 @@ def commands(page, language="sh"):
     ]
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 def follow(page, brief_training=""):
     for command in commands(page):
         brief = brief_training.replace(" --steps 3", "") if "solver" in command else brief_training
@@ -46,7 +51,7 @@ def test_my_patient():
     Path("patient.toml").write_text(blocks("my-patient.md", "toml")[0])
     pictures = draw_shapes(6, 0)
     for number, picture in enumerate(pictures):
-        (folder := Path("photos" if number < 4 else "unseen")).mkdir(exist_ok=True)
+        (folder := Path("photos" if number < 4 else "letters")).mkdir(exist_ok=True)
         Image.fromarray(picture).save(folder / f"{number}.jpg")
     with grey_writer(Path("street.mp4"), (64, 48)) as write:
         write(pictures, np.full(len(pictures), 1 / 30))
@@ -57,12 +62,11 @@ def test_my_patient():
 def test_the_filters(trained):
     Path("runs").mkdir()
     Path("runs/solver").symlink_to(trained("solver"))
-    pictures = draw_shapes(2, 0)
-    Image.fromarray(255 - pictures[0]).save("page.png")
-    with grey_writer(Path("street.mp4"), (64, 48)) as write:
-        write(pictures, np.full(len(pictures), 1 / 30))
+    Path("photos").mkdir()
+    Image.fromarray(draw_shapes(1, 0)[0]).save("photos/shape.png")
     follow("live.md")
-    assert np.load("outlines.npy").shape == (2, 81) and Path("letters.csv").exists()
+    assert Path("plain.csv").read_text() != Path("edges.csv").read_text()
+    assert Path("edges.png").exists()
 
 
 def test_my_recording(recording):
@@ -89,12 +93,10 @@ def test_my_recording(recording):
     assert np.load("rates.npy").shape == (1000, 4) and Path("report.html").exists()
 
 
-def test_the_sweep(recording):
-    Path("data").mkdir()
-    Path("data/recording.zarr").symlink_to(recording)
+def test_the_sweep():
     Path("study.toml").write_text(blocks("studies.md", "toml")[0])
     follow("studies.md")
-    assert "trial-003-seed0" in Path("report.html").read_text()
+    assert len(list(Path("runs/study").glob("trial-*"))) == 8 and Path("trials.png").exists()
 
 
 def test_acuity():
@@ -106,7 +108,7 @@ def test_acuity():
 
 
 def test_from_drawings_to_stimuli():
-    Path("biphasic.toml").write_text(blocks("drawings.md", "toml")[1])
+    Path("biphasic.toml").write_text(blocks("drawings.md", "toml")[0])
     follow("drawings.md", " --resolution 9")
     truth, fitted = map(Patient.load, ["data/drawings/truth.toml", "fitted.toml"])
     assert fitted.constants.rho_um == pytest.approx(truth.constants.rho_um, rel=0.08)
@@ -124,12 +126,14 @@ def test_every_command_parses_and_every_link_leads_somewhere(page):
     group = typer.main.get_command(app)
     for name, *words in map(shlex.split, commands(page, "sh|bash")):
         assert group.commands[name].make_context(name, words).params
-    folder = ROOT if page == "README.md" else ROOT / "docs"
-    assert all((folder / link).exists() for link in re.findall(r"\]\(([^)#:]+)[)#]", PAGES[page]))
+    for link in re.findall(r'(?:\]\(|src=")([^)":]+)[)"]', PAGES[page]):
+        path, _, anchor = link.partition("#")
+        target = (DOCS / page).parent / path if path else DOCS / page
+        assert target.exists() and (not anchor or anchor in anchors(target)), link
 
 
 def test_the_reference_pages_are_those_that_the_code_gives():
-    pages = runpy.run_path(str(ROOT / "docs" / "reference.py"))["pages"]()
+    pages = runpy.run_path(str(DOCS / "reference.py"))["pages"]()
     assert {name: PAGES[name] for name in pages} == pages, "Run `make reference`."
 
 
