@@ -41,8 +41,9 @@ def anchors(page):
     return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-def follow(page, brief_training=""):
+def follow(page, brief_training="", targets="shapes"):
     for command in commands(page):
+        command = command.replace("--targets shapes", f"--targets {targets}")
         brief = brief_training.replace(" --steps 3", "") if "solver" in command else brief_training
         retina(command + (brief if command.startswith("train") else ""))
 
@@ -55,7 +56,7 @@ def test_my_patient():
         Image.fromarray(picture).save(folder / f"{number}.jpg")
     with grey_writer(Path("street.mp4"), (64, 48)) as write:
         write(pictures, np.full(len(pictures), 1 / 30))
-    follow("my-patient.md", " --steps 3 --resolution 9")
+    follow("my-patient.md", " --steps 3 --resolution 9", targets="photos/")
     assert np.load("stimuli.npy").shape == (6, 60, 3) and Path("encoder.onnx").exists()
 
 
