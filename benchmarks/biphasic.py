@@ -89,7 +89,7 @@ def main() -> None:
     race(
         "biphasic, forward and backward",
         with_gradient(model.differentiable_percepts, stimuli),
-        dense_PyTorch=with_gradient(model._dense, stimuli[:DENSE_BATCH]),
+        dense_PyTorch=with_gradient(model.dense, stimuli[:DENSE_BATCH]),
     )
 
 

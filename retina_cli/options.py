@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, SkipVal
 from retina_cli.core.errors import UsageError, flag
 from retina_cli.core.settings import Scalar, Seed, Settings
 from retina_cli.prosthesis.patient.description import Patient
-from retina_cli.prosthesis.patient.placement import Degrees
+from retina_cli.prosthesis.phosphenes.layout import Degrees
 
 
 def _path(value: Any) -> Any:

@@ -2,30 +2,36 @@
 
 import json
 import os
-import resource
 import shlex
 import subprocess
 import sys
 import threading
 import time
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from typer.testing import CliRunner
+from typer import testing
 
 from retina_cli.app import app
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"
+# Typer would build all the commands anew for each call, which takes longer than most of them.
+testing._get_command = cache(testing._get_command)
 
 
 def _words(command, paths):
     return [*shlex.split(command), *map(str, paths)]
 
 
+def invoke(words, stdin=None):
+    return testing.CliRunner().invoke(app, words, input=stdin, catch_exceptions=False)
+
+
 def retina(command, *paths, stdin=None, code=0):
     """Run a command in this process. `paths` are further arguments, taken as they are."""
-    result = CliRunner().invoke(app, _words(command, paths), input=stdin, catch_exceptions=False)
+    result = invoke(_words(command, paths), stdin)
     assert result.exit_code == code, result.output
     return result.stdout if code == 0 else result.stderr
 
@@ -66,7 +72,7 @@ def shell(*command, **environment):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": path, "MAKEFLAGS": ""} | environment
     result = subprocess.run(
-        list(map(str, command)), env=environment, capture_output=True, text=True
+        list(map(str, command)), env=environment, input="", capture_output=True, text=True
     )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
@@ -107,14 +113,3 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *details):
         pass
-
-
-def child(folder, command, size_limit):
-    """The body of a forked command. Past `size_limit`, writes fail as on a full disk."""
-    os.chdir(folder)
-    os.dup2(os.open("stderr", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    sys.argv = ["retina", *shlex.split(command)]
-    if size_limit:
-        resource.setrlimit(resource.RLIMIT_FSIZE, (size_limit, size_limit))
-    app()

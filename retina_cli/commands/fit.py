@@ -15,7 +15,6 @@ from retina_cli.commands.options import (
     output_file,
     print_records,
 )
-from retina_cli.core.errors import UsageError
 
 
 def run(
@@ -52,8 +51,10 @@ def run(
       retina fit drawings.csv --patient start.toml --screen-deg 60 45 -o fitted.toml
       retina fit drawings.csv --patient start.toml --screen-deg 60 45 --next 5 --table
     """
-    if output and output.suffix.lower() != ".toml" and str(output) != "-":
-        raise UsageError(f"{output} must end in .toml.")
+    from retina_cli.core.storage.outputs import Output
+
+    if output:
+        Output(output).suffix(".toml")  # A slip in the name is answered before the slow work.
     from retina_cli.prosthesis.fitting.fitted import PatientFit
 
     found = PatientFit(

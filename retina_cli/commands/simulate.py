@@ -37,9 +37,11 @@ def run(
     from retina_cli.core.reading.arrays import files_among, spans
     from retina_cli.core.resources import require_disk
     from retina_cli.core.storage.npy import save_blocks
+    from retina_cli.core.training.devices import reuse_freed_memory
     from retina_cli.prosthesis.inference.stimulus_tables import open_stimuli
     from retina_cli.prosthesis.patient.simulator import Simulator
 
+    reuse_freed_memory()
     stimuli = expand_one(stimuli)
     simulator = Simulator(patient, resolution, device)
     array = open_stimuli(stimuli, simulator.patient)

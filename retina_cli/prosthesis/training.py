@@ -31,7 +31,7 @@ from retina_cli.prosthesis.encoders.training_data import TrainingData
 from retina_cli.prosthesis.patient.description import Patient, PatientSource
 from retina_cli.prosthesis.patient.expected_error import ExpectedError
 from retina_cli.prosthesis.patient.limits import amplitudes_of
-from retina_cli.prosthesis.patient.simulator import fitting_resolution
+from retina_cli.prosthesis.patient.sampling import default_resolution
 from retina_cli.prosthesis.patient.torch_simulator import TorchSimulator
 from retina_cli.prosthesis.patient.usefulness import never_stimulates, require_useful_currents
 from retina_cli.prosthesis.runs import EncoderFacts, EncoderRun, EncoderSettings
@@ -145,7 +145,7 @@ def _settle_patient(
     if pairs and kind.learns_from_pairs and pairs.count < FEWEST_PAIRS:
         raise RetinaError(f"{pairs.path} has {pairs.count} pairs. Training needs {FEWEST_PAIRS}.")
     patient = patient or Patient.load()
-    return pairs, patient, fitting_resolution(patient) if resolution is None else resolution
+    return pairs, patient, default_resolution(patient) if resolution is None else resolution
 
 
 def _check_patient(model: str, patient: Patient) -> None:

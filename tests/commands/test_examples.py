@@ -1,12 +1,36 @@
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import Client, Listener
 from pathlib import Path
 
-from support import EXAMPLES, shell
+from support import EXAMPLES, invoke, shell
+
+# Stands in for the program, and hands its command to the test, which has the libraries loaded.
+RELAY = """
+import sys
+from multiprocessing.connection import Client
+
+request = sys.argv[1:], sys.stdin.read()
+(test := Client("commands", "AF_UNIX")).send(request)
+code, output, messages = test.recv()
+sys.stdout.write(output)
+sys.stderr.write(messages)
+sys.exit(code)
+"""
 
 
 def make(example, *words):
-    return shell(
-        "make", "--no-print-directory", "-j2", "-f", EXAMPLES / example / "Makefile", *words
-    )
+    Path("retina.py").write_text(RELAY)
+    options = "--no-print-directory", "-j2", f"RETINA='{sys.executable}' -I -S retina.py"
+    with ThreadPoolExecutor() as pool, Listener("commands", "AF_UNIX", backlog=8) as listener:
+        made = pool.submit(shell, "make", *options, "-f", EXAMPLES / example / "Makefile", *words)
+        made.add_done_callback(lambda _: Client("commands", "AF_UNIX").send(None))
+        while True:
+            with listener.accept() as relay:
+                if (request := relay.recv()) is None:
+                    return made.result()
+                result = invoke(*request)
+                relay.send((result.exit_code, result.stdout, result.stderr))
 
 
 def test_the_pipeline():

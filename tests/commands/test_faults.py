@@ -1,80 +1,114 @@
-"""Every writing command, cut off at random moments or short of room, and then repeated."""
+"""Every writing command, killed, interrupted or short of room, and then repeated.
 
-import multiprocessing
+A kill leaves the files as they were at that moment. So one run, in which they are copied before
+every change, shows what any kill would leave. Real signals meet `gen-pairs`, `train` and `sweep`
+in the tests of those.
+"""
+
 import os
 import random
 import resource
 import shutil
-import signal
 import sys
-import time
+import threading
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import child, start
+from support import invoke, refusal, retina, start
 
 from retina_cli.core.storage.manifests import Store
 
-KILLS = 8
+DRAWN = "shapes.csv --patient round.toml"
 COMMANDS = {
-    "gen-pairs --n 30k --resolution 9": "out",
+    "gen-pairs --n 100 --resolution 9": "out",
+    "gen-pairs --n 20 --resolution 4 --patient pulsed.toml": "out",
     "simulate stimuli.npy --resolution 9": "out.npy",
-    "gen-drawings --electrodes 3 --repeats 2": "out",
-    "synth --frames 3000 --cells 2 --height 20 --width 20": "out",
+    "simulate stimuli.csv --patient round.toml": "out.npy",
+    "gen-drawings --electrodes 3 --repeats 1": "out",
+    f"fit {DRAWN}": "out.toml",
+    "fit --ratings ratings.csv --patient pulsed.toml": "out.toml",
+    "synth --frames 600 --cells 2 --height 10 --width 10": "out",
     "import --stimulus movie.npy --response counts.npy --frame-rate 30": "out",
-    "train --model nn --steps 8 --batch-size 64 --data pairs": "out",
-    "train --model ln --steps 30 --data recording": "out",
+    "import --stimulus movie.npy --spikes spikes.csv --frame-rate 30": "out",
+    "train --model nn --steps 4 --batch-size 64 --hidden 4 --data pairs --targets few.npy": "out",
+    "train --model solver --patient round.toml --resolution 6 --targets few.npy": "out",
+    "train --model ln --steps 4 --history 3 --data recording": "out",
     "sweep study.toml --data recording": "out",
     "encode down movie.npy": "out.csv",
+    "encode solver few.npy --video --preview out.png": "out.npy",
+    "encode down few.npy --preview out.mp4": "out.csv",
     "predict ln movie.npy": "out.npy",
     "fields ln": "out.npz",
+    "fields recording --types": "out.npz",
     "table records.jsonl": "out.md",
     "plot curves ln": "out.png",
-    "report ln": "out.html",
-    "export ln": "out.onnx",
+    f"plot fit {DRAWN}": "out.svg",
+    "report down --targets few.npy": "out.html",
+    "export down": "out.onnx",
 }
+# How many of the moments at which a folder is unfinished are resumed from.
+RESUMED = 3
+CHANGES = ("os.mkdir", "os.rename", "os.remove", "os.rmdir", "shutil.rmtree")
+watchers, watching = [], threading.Lock()
 
 
-@pytest.fixture(scope="module")
-def processes():
-    """Forks of a process that has the libraries loaded, so that a kill meets our own code."""
-    context = multiprocessing.get_context("forkserver")
-    modules = [
-        "app",
-        "studies.report",
-        "studies.sweeps",
-        "ganglion.evaluation.figures.report",
-        "ganglion.training",
-        "prosthesis.training",
-    ]
-    context.set_forkserver_preload(
-        ["torch._dynamo", "onnxscript", "optuna", *(f"retina_cli.{name}" for name in modules)]
-    )
-    return context
+def _audit(event, arguments):
+    if watchers and (event in CHANGES or (event == "open" and arguments[2] & os.O_ACCMODE)):
+        with watching:  # zarr writes from threads of its own.
+            for watcher in watchers:
+                watcher(arguments[0])
 
 
-@pytest.fixture
-def inputs(pairs, recording, trained):
-    for name, source in {
-        "pairs": pairs,
-        "recording": recording,
-        "down": trained("down"),
-        "ln": trained("ln"),
-    }.items():
-        Path(name).symlink_to(source)
-    numbers = np.random.default_rng(0)
-    np.save("stimuli.npy", numbers.random((5000, 81)))
-    np.save("movie.npy", numbers.integers(256, size=(2000, 26, 30), dtype=np.uint8))
-    np.save("counts.npy", numbers.poisson(1, (2000, 3)))
-    Path("records.jsonl").write_text('{"model": "a", "r": 0.5}\n' * 200)
-    Path("study.toml").write_text('model = "ln"\n[fixed]\nsteps = 2\n[grid]\nhistory = [3, 4]')
+sys.addaudithook(_audit)
+
+
+@contextmanager
+def before_each_change(watcher):
+    watchers.append(watcher)
+    try:
+        yield
+    finally:
+        watchers.clear()
+
+
+@contextmanager
+def full_disk():
+    """Writes past the first bytes of a file fail."""
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (150, usual[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+
+
+def outputs():
+    return [*Path().glob("out*"), *Path().glob(".out*")]
+
+
+def snapshot():
+    """The bytes of every output and draft. A folder has None."""
+    files = {}
+    for top in outputs():
+        for path in [top, *top.rglob("*")]:
+            with suppress(FileNotFoundError):
+                files[path] = None if path.is_dir() else path.read_bytes()
+    return files
+
+
+def restore(files):
+    for path in outputs():
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    for path, written in files.items():
+        path.mkdir() if written is None else path.write_bytes(written)
 
 
 def content(path):
     """What must be the same however often the command was cut off. Timings may differ."""
-    if not Path(path).is_dir():
-        return Path(path).read_bytes()
+    if not path.is_dir():
+        return path.read_bytes()
     store = Store.open(path)
     store.check(verify=True)
     return {
@@ -84,46 +118,111 @@ def content(path):
     }
 
 
+def finished():
+    return {path.name: content(path) for path in outputs() if ".partial" not in path.name}
+
+
+def what_kills_would_leave(command):
+    """Run it. Besides the moments between changes, these hold each new file half written."""
+    moments, last_changed = [{}], None
+
+    def note(changing):
+        nonlocal last_changed
+        now = snapshot()
+        if (written := now.get(last_changed)) and written != moments[-1].get(last_changed):
+            moments.append(now | {last_changed: written[: len(written) // 2]})
+        if now != moments[-1]:
+            moments.append(now)
+        last_changed = Path(os.path.relpath(str(changing)))
+
+    with before_each_change(note):
+        retina(command)
+    return moments[1:]
+
+
+def press_ctrl_c(command):
+    """As soon as a draft holds anything."""
+
+    def press(_):
+        if threading.current_thread() is threading.main_thread() and any(snapshot().values()):
+            watchers.clear()
+            raise KeyboardInterrupt
+
+    with before_each_change(press):
+        retina(command, code=130)
+
+
 @pytest.mark.parametrize(("command", "output"), COMMANDS.items())
-def test_a_repeat_completes_what_was_cut_off(command, output, inputs, processes):
-    def launch(size_limit=None):
-        process = processes.Process(
-            target=child, args=(Path.cwd(), f"{command} -o {output}", size_limit)
-        )
-        process.start()
-        return process
+def test_a_repeat_completes_what_was_cut_off(command, output, lab, monkeypatch):
+    monkeypatch.setattr("retina_cli.prosthesis.data.pairs.CHUNK_BYTES", 2000)
+    command += f" -o {output}"
+    moments = what_kills_would_leave(command)
+    expected, is_folder = finished(), Path(output).is_dir()
+    assert output in expected and len(outputs()) == len(expected)
+    for moment in moments:
+        restore(moment)
+        assert finished().items() <= expected.items()
 
-    def remove():
-        shutil.rmtree(output) if Path(output).is_dir() else Path(output).unlink()
+    restore({})
+    with full_disk():
+        message = refusal(command)
+    assert "too large" in message and not finished()
 
-    process, started = launch(), time.monotonic()
-    process.join()
-    duration, expected = min(time.monotonic() - started, 1.5), content(output)
-    remove()
+    # A single file is not resumed, so one repeat shows that its draft is no obstacle.
+    resumed = moments[-1:]
+    if is_folder:
+        press_ctrl_c(command)
+        assert not finished()
+        resumed = [snapshot(), *random.Random(command).sample(moments, RESUMED)]
+    for moment in resumed:
+        restore(moment)
+        retina(command)
+        assert finished() == expected and len(outputs()) == len(expected)
 
-    (process := launch(size_limit=300)).join()
-    assert process.exitcode == 1 and not Path(output).exists()
-    assert "Traceback" not in Path("stderr").read_text()
 
-    chance = random.Random(command)
-    for turn in range(KILLS + 1):
-        process = launch()
-        process.join(chance.uniform(0.05, 1) * duration)
-        if process.is_alive():
-            os.kill(process.pid, signal.SIGKILL if turn else signal.SIGINT)
-        process.join()
-        if Path(output).exists():
-            assert content(output) == expected
-            remove()
-    launch().join()
-    assert content(output) == expected
-    assert not list(Path().glob("*.partial*"))
+def test_ctrl_c_leaves_no_draft_of_a_file(lab):
+    press_ctrl_c("encode down few.npy -o out.csv --preview out.png")
+    assert not outputs()
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_records_that_cannot_be_written_are_a_failure(lab):
+    with Path("/dev/full").open("w") as full:
+        process = start("table records.jsonl", stdout=full)
+    assert process.communicate()[1] == "retina: No space left on device.\n"
+    assert process.returncode == 1
 
 
 def test_a_closed_pipe_is_quiet(trained):
     process = start("info", trained("down"))
     process.stdout.close()
     assert process.stderr.read() == ""
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("stimuli.csv", "simulate stimuli.csv --patient round.toml -o out.npy --force"),
+        ("shapes.csv", f"fit {DRAWN} --fix x,y,rotation"),
+        ("ratings.csv", "fit --ratings ratings.csv --patient pulsed.toml"),
+    ],
+)
+def test_an_odd_cell_is_refused_or_gives_finite_numbers(name, command, lab):
+    header, first, *rows = Path(name).read_text().splitlines()
+    cells, refused = first.split(","), 0
+    for at in range(len(cells)):
+        for odd in ("", "-1", "0", "inf", "1e-320", "1e38", "1e300", '"é'):
+            row = ",".join([*cells[:at], odd, *cells[at + 1 :]])
+            Path(name).write_text("\n".join([header, row, *rows]), encoding="utf-8")
+            if (result := invoke(command.split())).exit_code:
+                refused += 1
+                assert result.stderr.splitlines()[-1].startswith("retina: "), row
+            elif "out.npy" in command:
+                assert np.isfinite(np.load("out.npy")).all(), row
+            else:
+                assert '"value": null' not in result.stdout, row
+    assert len(cells) < refused < 8 * len(cells)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limit on address space")

@@ -7,24 +7,12 @@ import sys
 import time
 from pathlib import Path
 
-import numpy as np
 import pytest
 import typer
-from support import manifest, refusal, retina, shell, start, wait_until
-from typer.testing import CliRunner
+from support import invoke, manifest, refusal, retina, shell, start, wait_until
 
 from retina_cli import Patient, generate_pairs
 from retina_cli.app import app
-
-
-@pytest.fixture
-def lab(pairs, recording, trained):
-    for name in ("down", "cinn", "ln"):
-        Path(name).symlink_to(trained(name))
-    Path("pairs").symlink_to(pairs)
-    Path("recording").symlink_to(recording)
-    Path("argus.toml").write_text('implant = "ArgusI"')
-    np.save("movie.npy", np.random.default_rng(0).integers(256, size=(60, 26, 30), dtype=np.uint8))
 
 
 def test_resolution_alone_keeps_the_folders_patient():
@@ -60,32 +48,44 @@ def test_an_option_with_no_effect_is_refused(command, cause, lab):
     assert cause in refusal(command, code=2)
 
 
-BASES = {
-    "gen-pairs": "--n 10 --resolution 4",
-    "synth": "--frames 500 --cells 1 --height 4 --width 4",
-    "split": "copy",
-    "train": "--model ln --data recording --steps 1 --history 3",
-    "encode": "down movie.npy -o s.npy",
-    "robustness": "down --limit 2",
-    "import": "--stimulus movie.npy --response counts.npy --frame-rate 30",
-}
+DRAWN = "shapes.csv --patient round.toml"
+BASES = [
+    "gen-pairs --n 10 --resolution 4",
+    "simulate stimuli.csv --patient round.toml -o out.npy",
+    "gen-drawings --electrodes 3 --repeats 1",
+    f"fit {DRAWN}",
+    "synth --frames 500 --cells 1 --height 4 --width 4",
+    "import --stimulus movie.npy --response counts.npy --frame-rate 30",
+    "split copy",
+    "train --model ln --data recording --steps 1 --history 3",
+    "train --model solver --patient round.toml --resolution 6 --targets few.npy",
+    "eval down --targets few.npy",
+    "compare ln ln",
+    "robustness down --targets few.npy",
+    "acuity down",
+    "encode down movie.npy -o out.npy",
+    "encode solver few.npy -o out.csv",
+    "predict ln movie.npy -o out.npy",
+    "fields ln -o out.npz",
+    f"plot fit {DRAWN} -o out.png",
+]
 
 
-@pytest.mark.parametrize("name", BASES)
-def test_no_value_gives_a_traceback(name, lab):
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("base", BASES)
+def test_no_value_gives_a_traceback(base, lab):
     shutil.copytree("recording", "copy")
-    np.save("counts.npy", np.ones((60, 2)))
     # Any positive length or count is valid, and would only take long.
     skipped = {"--scheduler", "--output", "--minutes"}
-    for option in typer.main.get_command(app).commands[name].params:
+    for option in typer.main.get_command(app).commands[base.split()[0]].params:
         flag = option.opts[0]
         if not flag.startswith("--") or option.is_flag or flag in skipped:
             continue
-        words = BASES[name].split()
+        words = base.split()
         if flag in words:
             del words[words.index(flag) : words.index(flag) + 2]
         for value in ("", "-1", "nan", "inf", "9" * 30):
-            result = CliRunner().invoke(app, [name, *words, flag, value], catch_exceptions=False)
+            result = invoke([*words, flag, *[value] * option.nargs])
             assert result.exit_code in (0, 1, 2) and (result.exit_code == 0 or result.stderr)
             shutil.rmtree("runs", ignore_errors=True)
 
@@ -104,7 +104,7 @@ def test_each_damaged_key_of_a_manifest_is_named_or_harmless(store, command, lab
         for key, value in list(table.items()):
             table[key] = [{}]
             path.write_text(json.dumps(document))
-            result = CliRunner().invoke(app, command.split(), catch_exceptions=False)
+            result = invoke(command.split())
             refused += result.stderr.startswith("retina: ")
             table[key] = value
     assert refused > 15

@@ -19,12 +19,12 @@ def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
     return np.divide(above, below, out=np.full(np.shape(above), np.nan), where=below > 0)
 
 
+@np.errstate(invalid="ignore")  # A diverged model predicts infinity.
 def correlations(predicted: np.ndarray, recorded: np.ndarray) -> np.ndarray:
     """Pearson's r. A silent cell has none; a flat prediction for an active cell has 0."""
     unknown = np.isnan(recorded)
     parts = [np.where(unknown, np.nan, part) for part in (predicted, recorded)]
-    with np.errstate(invalid="ignore"):  # A diverged model predicts infinity.
-        a, b = (np.where(unknown, 0, part - known_mean(part, -2, keepdims=True)) for part in parts)
+    a, b = (np.where(unknown, 0, part - known_mean(part, -2, keepdims=True)) for part in parts)
     r = ratio((a * b).sum(axis=-2), np.sqrt(np.square(a).sum(axis=-2) * np.square(b).sum(axis=-2)))
     (highest, most), (lowest, least) = (
         [pick.reduce(part, -2) for part in parts] for pick in (np.fmax, np.fmin)

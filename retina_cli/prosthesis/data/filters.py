@@ -13,6 +13,7 @@ import numpy as np
 
 from retina_cli.core.errors import UsageError, unknown
 from retina_cli.prosthesis.patient.placement import MICRONS_PER_DEGREE
+from retina_cli.prosthesis.patient.sampling import pitch_deg
 
 if TYPE_CHECKING:
     from retina_cli.prosthesis.patient.description import Patient
@@ -85,9 +86,10 @@ class Filter:
         for name in chosen:
             if name not in FILTERS:
                 raise UsageError(unknown("filter", name, FILTERS))
-        field = patient.layout.field
-        pixel_deg = (field[1::2] - field[::2]) / (resolution - 1)
-        blur = np.maximum(BLUR_PER_PITCH * _finest_deg(patient) / pixel_deg, LEAST_BLUR_PIXELS)
+        # The array shows nothing finer than its pitch, or than a phosphene's spread.
+        finest_deg = max(pitch_deg(patient), patient.constants.rho_um / MICRONS_PER_DEGREE)
+        pixels = finest_deg / patient.layout.pixel_size_deg(resolution)
+        blur = np.maximum(BLUR_PER_PITCH * pixels, LEAST_BLUR_PIXELS)
         across, down = blur.tolist()
         return cls(chosen, (down, across))
 
@@ -96,15 +98,6 @@ class Filter:
         for name in self.names:
             pictures = FILTERS[name](pictures, self.blur)
         return pictures
-
-
-def _finest_deg(patient: "Patient") -> float:
-    """The array's pitch, or the spread of a phosphene where that is wider."""
-    from scipy.spatial import KDTree
-
-    places = patient.layout.degrees
-    pitch = np.median(KDTree(places).query(places, k=2)[0][:, 1]) if len(places) > 1 else 0
-    return max(float(pitch), patient.constants.rho_um / MICRONS_PER_DEGREE)
 
 
 @lru_cache(maxsize=16)

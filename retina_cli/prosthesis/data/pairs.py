@@ -4,11 +4,10 @@ import math
 from collections.abc import Iterator
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import zarr
-from zarr.codecs import Crc32cCodec
 
 from retina_cli.core.errors import RetinaError, UsageError, reading, system_failures
 from retina_cli.core.reading.arrays import spans
@@ -19,7 +18,8 @@ from retina_cli.core.storage.cache import load_arrays
 from retina_cli.core.storage.manifests import ZARR_MANIFEST, Checksums, Kind
 from retina_cli.core.storage.stores import StoreDraft, write_store
 from retina_cli.core.training.cluster import run_tasks
-from retina_cli.core.training.devices import choose_device
+from retina_cli.core.training.devices import choose_device, reuse_freed_memory
+from retina_cli.prosthesis.data import shards
 from retina_cli.prosthesis.migrations import pairs_from_format_1
 from retina_cli.prosthesis.patient.description import Patient, PatientKeys, PatientSource
 from retina_cli.prosthesis.patient.simulator import Simulator
@@ -31,6 +31,7 @@ CHUNK_BYTES = 4 << 20
 CHUNKS_PER_SHARD = 16
 CHUNKS_PER_BUFFER = 32
 MOST_VALIDATION_CHUNKS = 4
+ARRAYS = ("stimulus", "percept")
 TABLES = "scratch/tables.npz"
 
 PAIRS = Kind(
@@ -101,9 +102,8 @@ def generate_pairs(
         choose_device(device)
     simulator = Simulator(patient, resolution := settings.resolution)
     shape = patient.stimulus_shape
-    row_bytes = 4 * (math.prod(shape) + resolution**2)
-    chunk = min(n, 1 << (CHUNK_BYTES // row_bytes).bit_length() - 1)
-    shard = chunk * min(CHUNKS_PER_SHARD, -(-n // chunk))
+    row_bytes = _row_bytes(patient, resolution)
+    chunk, shard = _rows_per_chunk_and_shard(patient, resolution, n)
 
     def fill(draft: StoreDraft) -> PairsFacts:
         whole = draft.whole_pieces()
@@ -121,8 +121,8 @@ def generate_pairs(
                 dtype="float32",
                 chunks=(chunk, *row),
                 shards=(shard, *row),
-                compressors=Crc32cCodec(),  # Random floats do not compress.
-                fill_value=np.nan,  # A lost shard must not pass for a dark percept.
+                compressors=shards.CODEC,
+                fill_value=shards.FILL,
             )
         missing = (index for index in range(-(-n // shard)) if index not in done)
         tasks = (partial(_write_shard, draft.path, index, device) for index in missing)
@@ -156,6 +156,15 @@ def draw_stimuli(simulator: Simulator, count: int, random: np.random.Generator) 
     return Limits(patient)(torch.from_numpy(stimuli).float()).numpy()
 
 
+def _row_bytes(patient: Patient, resolution: int) -> int:
+    return 4 * (math.prod(patient.stimulus_shape) + resolution**2)
+
+
+def _rows_per_chunk_and_shard(patient: Patient, resolution: int, n: int) -> tuple[int, int]:
+    chunk = min(n, 1 << (CHUNK_BYTES // _row_bytes(patient, resolution)).bit_length() - 1)
+    return chunk, chunk * min(CHUNKS_PER_SHARD, -(-n // chunk))
+
+
 @lru_cache(maxsize=1)
 def _simulator(tables: Path, patient: Patient, resolution: int, device: str) -> Simulator:
     simulator = Simulator(patient, resolution, device)
@@ -169,22 +178,15 @@ def _write_shard(folder: Path, index: int, device: str) -> Checksums:
     settings = draft.settings_as(PairsSettings)
     patient = Patient(**settings.patient)
     simulator = _simulator(folder / TABLES, patient, settings.resolution, device)
-    names = [f"stimulus/c/{index}/0", f"percept/c/{index}/0/0"]
-    for name in names:
-        (folder / name).unlink(missing_ok=True)  # zarr would read a torn shard to add to it.
-    stimulus, percept = _arrays(folder, "r+")
-    size = stimulus.shards[0]
-    rows = slice(index * size, min((index + 1) * size, settings.n))
+    reuse_freed_memory()
+    chunk, shard = _rows_per_chunk_and_shard(patient, settings.resolution, settings.n)
     random = np.random.default_rng([settings.seed, index])
-    stimulus[rows] = stimuli = draw_stimuli(simulator, rows.stop - rows.start, random)
-    percept[rows] = simulator(stimuli)
-    return draft.finish_piece(str(index), names)
-
-
-def _arrays(folder: Path, mode: Any) -> list[Any]:
-    # Looking for empty chunks would cost more than simulating them.
-    with zarr.config.set({"array.write_empty_chunks": True}):
-        return [zarr.open_array(folder / name, mode=mode) for name in ("stimulus", "percept")]
+    stimuli = draw_stimuli(simulator, min(shard, settings.n - index * shard), random)
+    files = []
+    for name, values in zip(ARRAYS, (stimuli, simulator(stimuli)), strict=True):
+        files.append(f"{name}/c/{index}" + "/0" * (values.ndim - 1))
+        shards.write_shard(folder / files[-1], values, chunk, shard)
+    return draft.finish_piece(str(index), files)
 
 
 class Pairs:
@@ -196,16 +198,16 @@ class Pairs:
         self.patient, self.resolution = Patient(**settings.patient), settings.resolution
         self.count = settings.n
         self.patient.file = self.store.facts_as(PairsFacts).patient_file
-        for name in ("stimulus", "percept"):
+        for name in ARRAYS:
             self.store.verified(f"{name}/zarr.json")
-        self._stimulus, self._percept = _arrays(self.path, "r")
-        self._chunk: int = self._stimulus.chunks[0]
+        self._arrays = [zarr.open_array(self.path / name, mode="r") for name in ARRAYS]
+        self._chunk = self._arrays[0].chunks[0]
         held_out = min(max(2, self.count // 10), MOST_VALIDATION_CHUNKS * self._chunk)
         self.training_count = self.count - held_out
 
     def read(self, rows: slice) -> PairArrays:
         with reading(self.path, "pairs"):
-            return PairArrays(self._stimulus[rows], self._percept[rows])
+            return PairArrays(*(np.asarray(array[rows]) for array in self._arrays))
 
     def validation(self) -> PairArrays:
         return self.read(slice(self.training_count, self.count))

@@ -12,6 +12,7 @@ from retina_cli.core.settings import Scalar, Settings
 from retina_cli.core.training.loop import Schedule
 from retina_cli.prosthesis.patient.description import Patient
 from retina_cli.prosthesis.patient.limits import Limits
+from retina_cli.prosthesis.search.searcher import Searcher
 
 if TYPE_CHECKING:
     from retina_cli.prosthesis.data.targets import PictureBatch
@@ -95,6 +96,7 @@ class Encoder(nn.Module, ABC):
         self.options, self.architecture = options, architecture
         self.electrodes, self.pixels = len(patient.layout), resolution**2
         self.limits = Limits(patient)
+        self._searchers: dict[bool, Searcher] = {}
         self.build()
 
     @abstractmethod
@@ -117,8 +119,16 @@ class Encoder(nn.Module, ABC):
         """By default, the error of what the patient sees."""
         return functional.mse_loss(data.simulator.seen(self(batch.targets)), batch.targets)
 
-    def forward(self, targets: Tensor) -> Tensor:
+    def forward(self, targets: Tensor, exact: bool = False) -> Tensor:
+        """`exact` matters only to an encoder that searches."""
         return self.deliver(self.propose(targets), targets)
+
+    def searcher(self, exact: bool) -> Searcher:
+        """An encoder that was made with `exact` always searches for the stated patient."""
+        exact = exact or (isinstance(self.options, RobustOptions) and self.options.exact)
+        if exact not in self._searchers:
+            self._searchers[exact] = Searcher(self.patient, self.resolution, exact)
+        return self._searchers[exact]
 
     def deliver(self, proposed: Tensor, targets: Tensor) -> Tensor:
         """Apply the limits. A black target gets no current."""

@@ -14,7 +14,8 @@ from retina_cli.core.errors import UsageError
 from retina_cli.core.training.loop import Epochs
 from retina_cli.prosthesis.data.framing import Frame
 from retina_cli.prosthesis.encoders.base import Encoder, EncoderOptions
-from retina_cli.prosthesis.phosphenes.layout import Layout
+from retina_cli.prosthesis.patient.description import Patient
+from retina_cli.prosthesis.patient.sampling import pitch_deg
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -25,11 +26,12 @@ if TYPE_CHECKING:
 SAMPLES_A_SIDE, SAMPLES_A_PITCH = 256, 8
 # An electrode averages no further out than this many pitches: just past a square cell's corner.
 FARTHEST = 0.75
-PIXELS_TO_FIT_ON = 1 << 21
+# One number needs few pictures to fit it, and at a high resolution gets fewer still.
+PICTURES_TO_FIT_ON, PIXELS_TO_FIT_ON = 512, 1 << 21
 # After a coarse search, the gain is sought within each of these factors of the best so far.
 NARROWING = (1.6, 1.1, 1.02)
 # So many values are tried in a range of frequency or phase. The slower model gets fewer pictures.
-TIMINGS, PULSED_SAVING = 5, 16
+TIMINGS, PULSED_SAVING = 5, 8
 
 
 class DownOptions(EncoderOptions):
@@ -79,7 +81,7 @@ class Downsampling(Encoder):
     def prepare(self, data: "TrainingData") -> None:
         """Search for the gain through the simulator: limits make the error far from quadratic."""
         self.sources, self.shares = map(data.tensor, _padded_rows(self._areas()))
-        count = PIXELS_TO_FIT_ON // max(self.pixels, self.electrodes)
+        count = min(PICTURES_TO_FIT_ON, PIXELS_TO_FIT_ON // max(self.pixels, self.electrodes))
         count = max(2, count // PULSED_SAVING) if self.limits.pulsed else count
         targets = data.tensor(data.targets[:count].at(self.resolution))
         means = self._means(targets)
@@ -113,7 +115,7 @@ class Downsampling(Encoder):
 
         implant, size = self.patient.implant, self.resolution
         if self.options.placement == "true":
-            return electrode_areas(self.patient.layout, size)
+            return electrode_areas(self.patient, size)
         if not (implant.rows and implant.cols):
             raise UsageError("The paper's downsampling needs a grid implant. Use --preset quick.")
         sides = (Frame(count).coverage(size, size) for count in (implant.rows, implant.cols))
@@ -138,21 +140,20 @@ def _padded_rows(matrix: "csr_array") -> tuple[np.ndarray, np.ndarray]:
     return columns, values
 
 
-def electrode_areas(layout: Layout, resolution: int) -> "csr_array":
+def electrode_areas(patient: Patient, resolution: int) -> "csr_array":
     """(electrodes, pixels): weights that average over the points nearest to each electrode."""
     from scipy import sparse
     from scipy.spatial import KDTree
 
+    layout = patient.layout
     fine = math.ceil(max(SAMPLES_A_SIDE, SAMPLES_A_PITCH * len(layout) ** 0.5) / resolution)
     # Pixel centres run from end to end of the field, so the outer pixels overhang it.
     along = ((np.arange(resolution * fine) + 0.5) / fine - 0.5) / (resolution - 1)
     xmin, xmax, ymin, ymax = layout.field
     x, y = np.meshgrid(xmin + along * (xmax - xmin), ymax - along * (ymax - ymin))
-    tree = KDTree(layout.degrees)
-    spacing = np.median(tree.query(layout.degrees, k=2)[0][:, 1])
-    distance, owner = tree.query(np.stack([x, y], axis=-1))
+    distance, owner = KDTree(layout.degrees).query(np.stack([x, y], axis=-1))
     row, column = np.indices(x.shape) // fine
-    near = distance <= FARTHEST * spacing
+    near = distance <= FARTHEST * pitch_deg(patient)
     shares = 1 / np.bincount(owner[near], minlength=len(layout))[owner[near]]
     entries = (owner[near], (row * resolution + column)[near])
     return sparse.csr_array((shares, entries), shape=(len(layout), resolution**2))

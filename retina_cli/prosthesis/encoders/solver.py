@@ -7,7 +7,6 @@ from torch import Tensor
 from retina_cli.core.errors import UsageError
 from retina_cli.core.training.loop import Epochs, Schedule
 from retina_cli.prosthesis.encoders.base import Encoder, RobustOptions
-from retina_cli.prosthesis.search.searcher import Searcher
 
 
 class SolverOptions(RobustOptions):
@@ -33,11 +32,11 @@ class Solver(Encoder):
     options: SolverOptions
 
     def build(self) -> None:
-        self.searcher = Searcher(self.patient, self.resolution, self.options.exact)
+        """It has no layers."""
 
     def propose(self, targets: Tensor) -> Tensor:
         return self(targets) / self.limits.units
 
     @torch.no_grad()
-    def forward(self, targets: Tensor) -> Tensor:
-        return self.searcher.solve(targets, self.options.rounds)
+    def forward(self, targets: Tensor, exact: bool = False) -> Tensor:
+        return self.searcher(exact).solve(targets, self.options.rounds)

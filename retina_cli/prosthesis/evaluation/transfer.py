@@ -11,7 +11,7 @@ from retina_cli.prosthesis.evaluation.resampling import PixelGrid, resample
 from retina_cli.prosthesis.inference.trained import TrainedEncoder
 from retina_cli.prosthesis.patient.description import Patient
 from retina_cli.prosthesis.patient.limits import Limits
-from retina_cli.prosthesis.patient.simulator import fitting_resolution
+from retina_cli.prosthesis.patient.sampling import default_resolution
 from retina_cli.prosthesis.runs import EncoderRun
 
 
@@ -50,7 +50,7 @@ def resolution_for(run: EncoderRun, patient: Patient) -> int:
     """The run's own, unless on another field its pixels would miss phosphenes between them."""
     if np.array_equal(patient.layout.field, run.patient.layout.field):
         return run.resolution
-    return max(run.resolution, fitting_resolution(patient))
+    return max(run.resolution, default_resolution(patient))
 
 
 def _check_same_device(run: EncoderRun, other: Patient) -> None:

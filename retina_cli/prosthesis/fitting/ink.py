@@ -53,8 +53,10 @@ def read_picture(path: Path) -> Image.Image:
     with reading(path, "a picture"), Image.open(path) as image:
         check_size(image.width * image.height, path)
         upright = ImageOps.exif_transpose(image)
+        if upright.mode in ("1", "L") and not upright.has_transparency_data:
+            return upright.convert("L")
         # Multiplied by their opacity, all transparent pixels are one colour.
-        return upright if upright.mode == "L" else upright.convert("RGBA").convert("RGBa")
+        return upright.convert("RGBA").convert("RGBa")
 
 
 def find_ink(picture: Image.Image, screen_deg: np.ndarray) -> Ink:

@@ -121,4 +121,16 @@ def draw(
         back * step / pixel[:, None],
         (back @ (first - moved) + centre - corner) / pixel,
     )
-    return ndimage.affine_transform(percept, matrix, offset, SCREEN_PIXELS[::-1], order=1) > level
+    # Only the box around the ink is sampled, which is a small part of the screen.
+    near = np.argwhere(ndimage.binary_dilation(percept > level, np.ones((3, 3))))
+    on_screen = (near - offset) @ np.linalg.inv(matrix).T
+    screen = np.zeros(SCREEN_PIXELS[::-1], bool)
+    low, high = (
+        end.astype(int).clip(0, screen.shape)
+        for end in (on_screen.min(axis=0), on_screen.max(axis=0) + 1)
+    )
+    box = screen[low[0] : high[0], low[1] : high[1]]
+    box[:] = (
+        ndimage.affine_transform(percept, matrix, offset + matrix @ low, box.shape, order=1) > level
+    )
+    return screen

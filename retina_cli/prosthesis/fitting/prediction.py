@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 from pulse2percept.topography.retina import Watson2014Map
 
-from retina_cli.prosthesis.fitting import streaks
 from retina_cli.prosthesis.fitting.shapes import (
     AREA,
     DESCRIPTORS,
@@ -18,8 +17,9 @@ from retina_cli.prosthesis.fitting.shapes import (
     from_moments,
     half_axes,
 )
+from retina_cli.prosthesis.fitting.streaks import Streaks, arrange
 from retina_cli.prosthesis.patient.description import Patient
-from retina_cli.prosthesis.patient.placement import MICRONS_PER_DEGREE
+from retina_cli.prosthesis.patient.placement import MICRONS_PER_DEGREE, POSE, on_retina
 from retina_cli.prosthesis.phosphenes.axon_map.constants import AxonMapConstants
 from retina_cli.prosthesis.phosphenes.axon_map.routes import trace_afresh
 
@@ -38,7 +38,7 @@ MARGIN_DEG, MOST_PIXELS_A_SIDE = 5, 400
 def unknowns_of(patient: Patient) -> np.ndarray:
     keys = patient.as_keys()
     spreads = np.log([keys["rho_um"], keys.get("lambda_um", 1)])
-    pose = [keys["x_um"], keys["y_um"], keys["rotation_deg"]]
+    pose = [keys[key] for key in POSE]
     return np.r_[spreads, pose, keys.get("optic_disc_deg", (0, 0)), np.zeros(UNKNOWNS - DISC.stop)]
 
 
@@ -53,8 +53,6 @@ class Predictor:
 
     def __init__(self, patient: Patient, drawn: np.ndarray, detail: float) -> None:
         self.patient, self.start, layout = patient, unknowns_of(patient), patient.layout
-        places = layout.microns @ (1, 1j) - complex(self.start[PLACE_X], self.start[PLACE_Y])
-        self.places = places * np.exp(-1j * np.radians(self.start[ROTATION]))
         self.has_axons = isinstance(patient.constants, AxonMapConstants)
         long, short = (np.nanmedian(each) for each in half_axes(drawn))
         margin = MARGIN_DEG + 2.5 * long
@@ -67,17 +65,18 @@ class Predictor:
         field[2:] -= field[2] % self.pixel_deg[1] - self.pixel_deg[1] / 2
         self.layout = replace(layout, field=field)
 
-    def trace(self, disc: np.ndarray, bend: float = 0) -> streaks.Axons:
+    def trace(self, disc: np.ndarray, bend: float = 0) -> Streaks:
         constants = AxonMapConstants(optic_disc_deg=tuple(disc))
         degrees = np.dstack(self.layout.pixel_degrees(self.resolution)).reshape(-1, 2)
-        return streaks.arrange(trace_afresh(self.layout, constants, self.resolution, bend), degrees)
+        routes = trace_afresh(self.layout, constants, self.resolution, bend)
+        return Streaks(arrange(routes, degrees))
 
     @cached_property
-    def axons(self) -> streaks.Axons:
+    def own_eye(self) -> Streaks:
         return self.trace(self.start[DISC])
 
     @cached_property
-    def axons_of_other_eyes(self) -> list[streaks.Axons]:
+    def other_eyes(self) -> list[Streaks]:
         moved = [self.trace(self.start[DISC] + step) for step in DISC_STEP_DEG * np.eye(2)]
         return [*moved, self.trace(self.start[DISC], BEND_STEP)]
 
@@ -85,19 +84,23 @@ class Predictor:
         self, unknowns: np.ndarray, electrodes: np.ndarray, pulses: np.ndarray
     ) -> np.ndarray:
         """(N, 4): each phosphene's x, y, rho and lambda, in microns."""
-        turned = self.places[electrodes] * np.exp(1j * np.radians(unknowns[ROTATION]))
+        places = on_retina(self.layout.offsets[electrodes], *unknowns[PLACE_X : ROTATION + 1])
         size, streak = self.patient.model_class.stretch(pulses, self.patient.constants)
         rho, lam = np.exp(unknowns[[RHO, LAMBDA]])
-        x, y = turned.real + unknowns[PLACE_X], turned.imag + unknowns[PLACE_Y]
-        return np.column_stack([x, y, rho * np.sqrt(size), lam * np.sqrt(streak)])
+        return np.column_stack([places.real, places.imag, rho * size**0.5, lam * streak**0.5])
 
-    def shapes(self, sources: np.ndarray, axons: streaks.Axons | None = None) -> np.ndarray:
+    def shapes(self, sources: np.ndarray, eye: Streaks | None = None) -> np.ndarray:
         """A phosphene that meets no traced axon is taken to be round."""
-        shapes = round_shapes(sources)
-        if self.has_axons:
-            moments = streaks.ink_moments(*axons or self.axons, sources)
-            lit = moments[:, 0] > 0
-            shapes[lit] = from_moments(moments[lit], self.pixel_deg)
+        if not self.has_axons:
+            return round_shapes(sources)
+        moments, shapes = (
+            (eye or self.own_eye).moments(sources),
+            np.empty((len(sources), DESCRIPTORS)),
+        )
+        lit = moments[:, 0] > 0
+        shapes[lit] = from_moments(moments[lit], self.pixel_deg)
+        if not lit.all():
+            shapes[~lit] = round_shapes(sources[~lit])
         return shapes
 
     def __call__(
@@ -125,9 +128,7 @@ class Predictor:
         return np.nan_to_num(slopes)
 
     def _by_anatomy(self, sources: np.ndarray, plain: np.ndarray) -> np.ndarray:
-        right, up, bent = (
-            difference(self.shapes(sources, axons), plain) for axons in self.axons_of_other_eyes
-        )
+        right, up, bent = (difference(self.shapes(sources, eye), plain) for eye in self.other_eyes)
         above = sources[:, 1:2] > 0
         changes = np.dstack([right, up, bent * above, bent * ~above])
         return np.nan_to_num(changes / np.repeat([DISC_STEP_DEG, BEND_STEP], 2))

@@ -4,7 +4,6 @@ A rating is on the patient's own scale, so it tells only how brightness and size
 pulses. The phosphene at twice threshold keeps its brightness and size, and so rho its meaning.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -94,39 +93,40 @@ class _Curve:
         return np.log(self._value(self.keys(tilt), pulses))
 
 
-class _Errors:
-    """For each electrode and tilt, the sums that give the error of any set of electrodes.
+def _sums(gaps: np.ndarray, electrodes: np.ndarray) -> np.ndarray:
+    """(electrodes, tilts, 3): the count, the sum and the sum of squares of `gaps` (ratings, tilts).
 
-    Errors are in the logarithm, so the patient's own scale is an offset, which is fitted too.
+    Gaps are in the logarithm, so the patient's own scale is an offset, which is fitted too.
     """
+    owns = (np.unique(electrodes)[:, None] == electrodes).astype(float)
+    return np.dstack([owns @ gaps**power for power in range(3)])
 
-    def __init__(self, gaps: np.ndarray, electrodes: np.ndarray) -> None:
-        owns = (np.unique(electrodes)[:, None] == electrodes).astype(float)
-        self.sums = np.array([owns @ gaps**power for power in range(3)]).swapaxes(0, 1)
 
-    def best_tilt(self, seen: np.ndarray) -> int:
-        count, total, squares = self.sums[seen].sum(axis=0)
-        variances = squares / count - (total / count) ** 2
-        # One electrode's ratings err together, so all of them count as two.
-        weight = 2 * len(seen) / max(variances.min(), LEAST_SCATTER**2)
-        return int((weight * variances + (TILTS / PRIOR) ** 2).argmin())
+def _best_tilt(pooled: np.ndarray, electrodes: int) -> np.ndarray:
+    """`pooled` (..., tilts, 3) are the sums over that many electrodes."""
+    count, total, squares = np.moveaxis(pooled, -1, 0)
+    variances = squares / count - (total / count) ** 2
+    # One electrode's ratings err together, so all of them count as two.
+    weight = 2 * electrodes / variances.min(axis=-1, keepdims=True).clip(LEAST_SCATTER**2)
+    return (weight * variances + (TILTS / PRIOR) ** 2).argmin(axis=-1)
 
-    def proven_tilt(self, seen: np.ndarray) -> int:
-        """The start stays, unless a fit clearly predicts left-out electrodes better."""
-        if len(seen) >= FEWEST_TO_TEST:
-            gains = self.left_out(seen, lambda _: NO_TILT) - self.left_out(seen, self.best_tilt)
-            if gains.mean() <= gains.std(ddof=1) / np.sqrt(len(seen)):
-                return NO_TILT
-        return self.best_tilt(seen)
 
-    def left_out(self, seen: np.ndarray, choose: Callable[[np.ndarray], int]) -> np.ndarray:
-        """Each electrode's summed squared error, with the tilt and the offset of the others."""
-        errors = []
-        for out in seen:
-            tilt = choose(others := seen[seen != out])
-            count, total, _ = self.sums[others, :, tilt].sum(axis=0)
-            errors.append(self.sums[out, :, tilt] @ ((total / count) ** 2, -2 * total / count, 1))
-        return np.array(errors)
+def _proven_tilt(sums: np.ndarray) -> int:
+    """The start stays, unless a fit clearly predicts left-out electrodes better."""
+    pooled, count = sums.sum(axis=0), len(sums)
+    if count >= FEWEST_TO_TEST:
+        gains = _left_out(sums, NO_TILT) - _left_out(sums, _best_tilt(pooled - sums, count - 1))
+        if gains.mean() <= gains.std(ddof=1) / np.sqrt(count):
+            return NO_TILT
+    return int(_best_tilt(pooled, count))
+
+
+def _left_out(sums: np.ndarray, tilts: np.ndarray | int) -> np.ndarray:
+    """Each electrode's summed squared error at its one of `tilts`, with the others' offset."""
+    own = sums[np.arange(len(sums)), tilts]
+    others = sums.sum(axis=0)[tilts] - own
+    (count, total, squares), offset = own.T, others[:, 1] / others[:, 0]
+    return squares - 2 * offset * total + count * offset**2
 
 
 def fit_ratings(ratings: Ratings, patient: Patient) -> tuple[list[Estimate], list[Record]]:
@@ -135,16 +135,18 @@ def fit_ratings(ratings: Ratings, patient: Patient) -> tuple[list[Estimate], lis
     for name, values in ratings.rated.items():
         curve, known = _Curve(name, patient), values > 0
         logs = np.column_stack([curve.logs(tilt, ratings.pulses[known]) for tilt in TILTS])
-        errors = _Errors(np.log(values[known, None]) - logs, ratings.electrodes[known])
-        tilt = errors.proven_tilt(everyone := np.arange(len(errors.sums)))
+        sums = _sums(np.log(values[known, None]) - logs, ratings.electrodes[known])
+        tilt = _proven_tilt(sums)
         varied = np.ptp(logs[:, NO_TILT + 10] - logs[:, NO_TILT]) > 0.005
         status = UNDETERMINED if not varied else CONFIRMED if tilt == NO_TILT else FITTED
         for key, value in curve.keys(TILTS[tilt]).items():
             start = getattr(patient.constants, key)
             value = float(f"{value:.4g}") if status == FITTED else start
             estimates.append(Estimate(key, status, start, value))
-        rivals = {"fit": errors.proven_tilt, "start": lambda _: NO_TILT}
-        for model, choose in rivals.items() if len(everyone) > 1 else ():
-            error = np.sqrt(errors.left_out(everyone, choose).sum() / known.sum())
+        if len(sums) == 1:
+            continue
+        unaided = np.array([_proven_tilt(np.delete(sums, out, axis=0)) for out in range(len(sums))])
+        for model, tilts in (("fit", unaided), ("start", NO_TILT)):
+            error = np.sqrt(_left_out(sums, tilts).sum() / known.sum())
             scores.append({"model": model, "rated": name, "rating_error": float(error)})
     return estimates, scores

@@ -16,6 +16,7 @@ Array = np.ndarray
 FADE = 0.12
 REACH = (1 + FADE) ** 2
 CHUNK = 16
+MOST_REMEMBERED = 100_000
 
 
 class Axons(NamedTuple):
@@ -46,6 +47,25 @@ def arrange(routes: Routes, degrees: Array) -> Axons:
         downstream,
         np.column_stack([degrees[order], routes.path[soma], routes.soma_path[order]]),
     )
+
+
+class Streaks:
+    """The ink of sources on one eye's axons. A fit comes back to many, so they are remembered."""
+
+    def __init__(self, axons: Axons) -> None:
+        self.axons = axons
+        self._known: dict[bytes, Array] = {}
+
+    def moments(self, sources: Array) -> Array:
+        """As `ink_moments`."""
+        if len(self._known) > MOST_REMEMBERED:
+            self._known.clear()
+        keys = [source.tobytes() for source in sources]
+        new = {key: row for row, key in enumerate(keys) if key not in self._known}
+        if new:
+            found = ink_moments(*self.axons, sources[list(new.values())])
+            self._known.update(zip(new, found, strict=True))
+        return np.array([self._known[key] for key in keys])
 
 
 @compiled

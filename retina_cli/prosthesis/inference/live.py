@@ -101,13 +101,13 @@ def _uninterrupted() -> Iterator[None]:
             raise KeyboardInterrupt
         pressed = True
 
-    if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+    if not callable(usual := signal.getsignal(signal.SIGINT)):
         yield  # A background job ignores Ctrl-C.
         return
     signal.signal(signal.SIGINT, press)
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGINT, usual)
     if pressed:
-        raise KeyboardInterrupt
+        usual(signal.SIGINT, None)

@@ -55,11 +55,16 @@ def open_stimuli(path: Path, patient: Patient) -> LazyArray:
     """An array file, or a table whose columns are matched to the patient's by name and unit."""
     if path.suffix.lower() not in TABLES:
         return open_array(path)
-    from retina_cli.core.reading.spreadsheets import read_sheet
+    from retina_cli.core.reading.spreadsheets import find_layout, places_of, read_columns
 
     _check_header(path, patient)
     columns = columns_of(patient)
-    sheet = read_sheet(path, {name: [plain(name)] for name in columns}, {"source": ["source"]})
+    spellings = {name: [plain(name)] for name in columns}
+    if not (layout := find_layout(path, spellings)):
+        raise RetinaError(f"{path} needs a header row with the columns {listing(columns, 6)}.")
+    places = places_of(layout, spellings | {"source": ["source"]})
+    if not (sheet := read_columns(layout, places, numeric=columns)):
+        raise RetinaError(f"{path} has no rows.")
     if "source" in sheet and sheet.cells["source"].astype(str).str.fullmatch(SUMMARY).any():
         raise RetinaError(f"{path} has a row of totals or means, which is no stimulus. Remove it.")
     values = np.column_stack([sheet.numbers(name) for name in columns])

@@ -20,10 +20,8 @@ from retina_cli.core.settings import NotNegative, Seed, Settings
 from retina_cli.core.training.devices import choose_device
 from retina_cli.prosthesis.data.filters import Filter
 from retina_cli.prosthesis.data.framing import Frame, check_stack, read_targets
-from retina_cli.prosthesis.encoders.solver import Solver
 from retina_cli.prosthesis.patient.torch_simulator import TorchSimulator
 from retina_cli.prosthesis.runs import EncoderRun
-from retina_cli.prosthesis.search.searcher import Searcher
 
 if TYPE_CHECKING:
     from retina_cli.prosthesis.encoders.conditional_flow import ConditionalFlow
@@ -72,7 +70,6 @@ class TrainedEncoder:
         self.network = self.run.network().to(self.device)
         self.electrodes = self.run.facts.electrodes
         self.batch_size = max(2, PIXELS_PER_BATCH // self.resolution**2 // 64) * 64
-        self._searchers: dict[bool, Searcher] = {}
 
     @cached_property
     def simulator(self) -> TorchSimulator:
@@ -148,20 +145,13 @@ class TrainedEncoder:
         if latent is not None and (flow := self.flow):
             latent = flow.search(targets, latent, how.search) if how.search else latent
             stimuli = flow.deliver(flow.decode(latent, targets)[0], targets)
-        elif isinstance(self.network, Solver):
-            stimuli = self.searcher(how).solve(targets, self.network.options.rounds)
         else:
-            stimuli = self.network(targets)
+            stimuli = self.network(targets, how.exact)
         if not stimuli.isfinite().all():
             raise RetinaError(f"{self.run.path} gives stimuli that are not finite. Train it again.")
-        return self.searcher(how).refine(targets, stimuli, how.refine) if how.refine else stimuli
-
-    def searcher(self, how: Encoding) -> Searcher:
-        """A run that was made with `--exact` is always refined for the stated patient."""
-        exact = how.exact or bool(self.run.settings.options.get("exact"))
-        if exact not in self._searchers:
-            self._searchers[exact] = Searcher(self.patient, self.resolution, exact)
-        return self._searchers[exact]
+        if how.refine:
+            return self.network.searcher(how.exact).refine(targets, stimuli, how.refine)
+        return stimuli
 
     def stimulus(
         self,
@@ -229,10 +219,11 @@ class Feed:
         follows = follows & (change < CUT * light)
         if not follows.all():
             stimuli[~follows] = self._apart(targets[~follows])
+        searcher = encoder.network.searcher(how.exact)
         for row in np.flatnonzero(follows):
             last = torch.from_numpy(stimuli[row - 1 : row] if row else self.last)
             frame = torch.from_numpy(targets[row : row + 1])
-            stimuli[row] = encoder.searcher(how).follow(frame, last, how.refine)[0].numpy()
+            stimuli[row] = searcher.follow(frame, last, how.refine)[0].numpy()
         self.last, self.last_frame = stimuli[-1:].copy(), targets[-1:].copy()
         return stimuli
 

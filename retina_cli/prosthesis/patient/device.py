@@ -118,6 +118,11 @@ class DeviceLimits(Settings):
         return {key: ends for key, ends in ranges.items() if ends}
 
     @property
+    def shortest_phase_ms(self) -> float:
+        """1 in the model's own units, where no limit depends on it."""
+        return self.phase_ms[0] if self.phase_ms else 1.0
+
+    @property
     def ranges(self) -> list[str]:
         """The keys of `timing` that leave an encoder a choice."""
         return [key for key, (low, high) in self.timing.items() if low < high]

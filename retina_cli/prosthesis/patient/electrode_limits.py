@@ -1,6 +1,7 @@
 """The device's limits as they fall on each electrode, given its threshold and its area."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -95,3 +96,10 @@ def away_from_zero(values: np.ndarray) -> np.ndarray:
     """The float32 values nearest to positive `values` that are no smaller."""
     nearest = values.astype(np.float32)
     return np.where(nearest < values, np.nextafter(nearest, np.float32(np.inf)), nearest)
+
+
+def amplitude_range(ends: Sequence[float], floor: Any, charge: Any, phases: Any) -> tuple[Any, Any]:
+    """Each electrode's lowest and highest amplitude at these phase durations, within the `ends` of
+    the device's range. In numpy or torch."""
+    reach = charge / phases
+    return (-reach).clip(min=ends[0]), reach.clip(max=ends[1]).clip(min=floor)

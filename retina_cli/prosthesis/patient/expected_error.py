@@ -31,13 +31,13 @@ class ExpectedError:
         """The errors (N,) and the percepts (N, H, W). `turn` chooses the patient."""
         if self.exact:
             percepts = self.simulator.seen(stimuli)
-            return (percepts - targets).square().mean(dim=(1, 2)), percepts
+            return mse_of_each(percepts, targets), percepts
         doubt, white = self.patient.doubt, self.patient.white
         faulty = with_faults(stimuli, doubt.amplitude_noise, doubt.failure_rate, random)
         rows = self.simulator.in_model_units(faulty)
         model = self.plausible.models[turn % self.draws]
         percepts = model.differentiable_percepts(rows).view_as(targets) / white
-        return (percepts - targets).square().mean(dim=(1, 2)) + self.stray(faulty), percepts
+        return mse_of_each(percepts, targets) + self.stray(faulty), percepts
 
     def stray(self, stimuli: Tensor) -> Tensor:
         """(N,): what the light outside the field adds to the mean squared error inside it."""
@@ -45,6 +45,11 @@ class ExpectedError:
         light = self.plausible.surround.differentiable_percepts(rows) / self.patient.white
         squares = light.square() @ light.new_tensor(self.plausible.outside)
         return squares / self.simulator.simulator.resolution**2
+
+
+def mse_of_each(percepts: Tensor, targets: Tensor) -> Tensor:
+    """(N, H, W) to (N,)."""
+    return (percepts - targets).square().mean(dim=(1, 2))
 
 
 def with_faults(

@@ -10,6 +10,7 @@ from retina_cli.core.errors import RetinaError, listing
 from retina_cli.prosthesis.patient.description import Patient, PatientSource
 from retina_cli.prosthesis.patient.electrode_limits import (
     BELOW_CHARGE,
+    amplitude_range,
     away_from_zero,
     levels_of,
     towards_zero,
@@ -17,6 +18,8 @@ from retina_cli.prosthesis.patient.electrode_limits import (
 
 # Keeps a float32 sum under `max_total` in whatever order it is added up.
 BELOW_TOTAL = 1 - 1e-5
+# Each rank of precedence takes this share off a value, so that every runtime breaks ties alike.
+HANDICAP = 1e-6
 
 
 class Limits(nn.Module):
@@ -42,20 +45,17 @@ class Limits(nn.Module):
         super().__init__()
         patient = Patient.load(patient)
         self.bounds = bounds = patient.limits
-        self.shape, self.pulsed, each = (
-            patient.stimulus_shape,
-            patient.pulsed,
-            patient.electrode_limits,
-        )
+        self.shape, self.pulsed = patient.stimulus_shape, patient.pulsed
+        each = patient.electrode_limits
         self.alive, self.floor = _constant(each.usable), _constant(each.floor)
         self.thresholds, self.charge = _constant(patient.thresholds), _constant(each.charge)
         self.active = min(bounds.max_active or self.shape[0], self.shape[0])
         self.low, self.high = towards_zero(np.array(bounds.amplitude)).tolist()
+        if bounds.max_active or (bounds.max_total and self.stepped):
+            self.handicap = _constant(1 - HANDICAP * patient.layout.precedence)
         if bounds.step:
-            self.levels, self.lowest = (
-                _constant(levels_of(bounds)),
-                -bounds.whole_steps(-bounds.amplitude[0]),
-            )
+            self.levels = _constant(levels_of(bounds))
+            self.lowest = -bounds.whole_steps(-bounds.amplitude[0])
         units = patient.thresholds
         if self.pulsed:
             least, most = np.array(list(bounds.timing.values())).T
@@ -83,27 +83,18 @@ class Limits(nn.Module):
                 f"(N, {listing(self.shape)})."
             )
         if not self.pulsed:
-            return self._amplitudes(proposed, *self.amplitude_range(), leak)
+            return self._amplitudes(proposed, self.bounds.shortest_phase_ms, leak)
         timing = _clip(proposed[..., 1:], self.least_timing, self.most_timing)
-        low, high = self.amplitude_range(timing[..., 1].detach())
-        amplitudes = self._amplitudes(proposed[..., 0], low, high, leak)
-        amplitudes = amplitudes[..., None]
+        amplitudes = self._amplitudes(proposed[..., 0], timing[..., 1].detach(), leak)[..., None]
         return torch.cat([amplitudes, timing.where(amplitudes > 0, self.least_timing)], dim=2)
 
-    def amplitude_range(self, phases: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Each electrode's lowest and highest, at these phase durations or else the shortest."""
-        if phases is None:
-            reach = self.charge / (self.bounds.phase_ms or [1])[0]
-        else:
-            reach = self.charge / phases
-        return (-reach).clamp(min=self.low), torch.maximum(reach.clamp(max=self.high), self.floor)
-
-    def _amplitudes(self, proposed: Tensor, low: Tensor, high: Tensor, leak: float) -> Tensor:
+    def _amplitudes(self, proposed: Tensor, phases: Tensor | float, leak: float) -> Tensor:
+        low, high = amplitude_range((self.low, self.high), self.floor, self.charge, phases)
         stimuli = _clip(proposed, low, high) * self.alive
         # Clipped values would tie.
         wanted = proposed.detach().abs() / self.thresholds * (stimuli != 0)
         if self.active < len(self.alive):
-            chosen = torch.zeros_like(stimuli).scatter(1, _largest(wanted, self.active), 1.0)
+            chosen = torch.zeros_like(stimuli).scatter(1, self._largest(wanted, self.active), 1.0)
             stimuli = _straight_through(stimuli * chosen, stimuli * chosen.clamp(min=leak))
         if total := self.bounds.max_total:
             room = total * BELOW_TOTAL
@@ -121,7 +112,7 @@ class Limits(nn.Module):
         if not (total := self.bounds.max_total):
             return torch.where(floors > 0, torch.maximum(stimuli, floors), 0.0)
         # The strongest stay on for as long as the total has room for their floors.
-        order = _largest(wanted, len(self.alive))
+        order = self._largest(wanted, len(self.alive))
         fits = floors.gather(1, order).double().cumsum(dim=1) <= total
         floors = floors * torch.zeros_like(floors).scatter(1, order, fits.float())
         surplus = surplus * (floors > 0)
@@ -140,11 +131,15 @@ class Limits(nn.Module):
         if self.bounds.max_total:
             # Only as many round up as the total has room for, the nearest first.
             spare = self.bounds.whole_steps(self.bounds.max_total) - whole.sum(dim=1, keepdim=True)
-            order = _largest(remainder, len(self.alive))
+            order = self._largest(remainder, len(self.alive))
             turn = torch.arange(len(self.alive), device=order.device).expand_as(order)
             up = up & (torch.zeros_like(order).scatter(1, order, turn) < spare)
         index = ((whole + up.float()) * stimuli.sign()).long() - self.lowest
         return self.levels[index.clamp(0, len(self.levels) - 1)]
+
+    def _largest(self, values: Tensor, count: int) -> Tensor:
+        """Where each row's largest values are. The winners of a tie lie all over the array."""
+        return (values * self.handicap).topk(count, dim=1).indices
 
 
 def amplitudes_of(stimuli: Tensor) -> Tensor:
@@ -182,12 +177,6 @@ def _clip(values: Tensor, low: Tensor, high: Tensor) -> Tensor:
 
 def _constant(values: np.ndarray) -> Tensor:
     return nn.Buffer(torch.tensor(values, dtype=torch.float32), persistent=False)
-
-
-def _largest(values: Tensor, count: int) -> Tensor:
-    """Where each row's largest values are. Ties go to the first electrode, on any runtime."""
-    handicap = 1 - 1e-6 * torch.arange(values.shape[1], device=values.device)
-    return (values * handicap).topk(count, dim=1).indices
 
 
 def _straight_through(value: Tensor, gradient_of: Tensor) -> Tensor:

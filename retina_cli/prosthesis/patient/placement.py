@@ -1,19 +1,22 @@
 """Where an implant lies on the retina, and which part of the visual field is simulated."""
 
+import math
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
+from functools import cached_property
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, field_validator, model_validator
+from pydantic import field_validator, model_validator
 
 from retina_cli.core.errors import RetinaError, unknown
 from retina_cli.core.settings import Settings
 from retina_cli.core.storage.cache import Arrays, cached, code_version
 from retina_cli.prosthesis.patient.implant import Implant, Microns
-from retina_cli.prosthesis.phosphenes.layout import Layout
+from retina_cli.prosthesis.phosphenes.layout import Degrees, Layout
 
-Degrees = Annotated[float, Field(ge=-90, le=90)]
 MICRONS_PER_DEGREE = 280
+# The keys that say where the implant lies, in the order that `on_retina` takes them.
+POSE = ("x_um", "y_um", "rotation_deg")
 
 
 class Placement(Settings):
@@ -40,6 +43,25 @@ class Placement(Settings):
 class PlacedImplant(Layout):
     areas: np.ndarray
     """Each electrode's, in square microns, or NaN if it is not known."""
+    offsets: np.ndarray
+    """Each electrode's x + iy in microns from the implant's centre, before it is turned."""
+
+    @cached_property
+    def precedence(self) -> np.ndarray:
+        """Each electrode's rank where several tie. The first so many lie evenly over the array,
+        since each in turn is the one that those before it crowd least."""
+        ranks, crowding = np.full(len(self), len(self)), np.where(self.alive, 0, np.inf)
+        x, y = self.offsets.real.copy(), self.offsets.imag.copy()
+        for rank in range(self.alive.sum()):
+            ranks[chosen := crowding.argmin()] = rank
+            crowding += 1 / np.square((x - x[chosen]) ** 2 + (y - y[chosen]) ** 2 + 1)
+            crowding[chosen] = np.inf
+        return ranks
+
+
+def on_retina(offsets: Any, x_um: Any, y_um: Any, rotation_deg: Any) -> Any:
+    """Where electrodes lie, as x + iy, once the array is turned and moved. In numpy or torch."""
+    return offsets * math.e ** (1j * math.pi / 180 * rotation_deg) + (x_um + 1j * y_um)
 
 
 def place(implant: Implant, placement: Placement, rho_um: float) -> PlacedImplant:
@@ -53,10 +75,9 @@ def place(implant: Implant, placement: Placement, rho_um: float) -> PlacedImplan
 def _lay_out(implant: Implant, placement: Placement, rho_um: float) -> Arrays:
     from pulse2percept.topography.retina import Watson2014Map
 
-    names, places, areas = map(np.array, zip(*implant.electrodes(placement.eye), strict=True))
+    names, offsets, areas = map(np.array, zip(*implant.electrodes(placement.eye), strict=True))
     driven = ~np.isin(names, implant.product.returns if implant.product else ())
-    placed = places * np.exp(1j * np.deg2rad(placement.rotation_deg))
-    placed += complex(placement.x_um, placement.y_um)
+    placed = on_retina(offsets, placement.x_um, placement.y_um, placement.rotation_deg)
     degrees = np.column_stack(Watson2014Map().ret_to_dva(placed.real, placed.imag))
     field = np.array(placement.field_deg or _covering_square(degrees[driven], rho_um))
     if not np.abs(field).max() <= 90:
@@ -74,6 +95,7 @@ def _lay_out(implant: Implant, placement: Placement, rho_um: float) -> Arrays:
         "field": field,
         "alive": _alive(names.tolist(), (*implant.dead, *names[~driven])),
         "areas": areas,
+        "offsets": offsets,
     }
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from retina_cli.prosthesis.patient.doubt import END_OF_INTERVAL, USUAL_FACTORS
-from retina_cli.prosthesis.patient.placement import MICRONS_PER_DEGREE
+from retina_cli.prosthesis.patient.placement import MICRONS_PER_DEGREE, POSE, on_retina
 from retina_cli.prosthesis.patient.simulator import Simulator
 from retina_cli.prosthesis.phosphenes.base import PhospheneModel
 
@@ -60,11 +60,9 @@ class PlausiblePatients:
         return keys
 
     def _model(self, keys: dict[str, Any]) -> PhospheneModel:
-        patient, placement = self.patient, self.patient.placement
-        angle = math.radians(keys.pop("rotation_deg") - placement.rotation_deg)
-        turn = np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
-        about_centre = patient.layout.microns - (placement.x_um, placement.y_um)
-        microns = about_centre @ turn + (keys.pop("x_um"), keys.pop("y_um"))
+        patient = self.patient
+        places = on_retina(patient.layout.offsets, *map(keys.pop, POSE))
+        microns = np.column_stack([places.real, places.imag])
         layout, constants = replace(patient.layout, microns=microns), patient.constants
         return patient.model_class(
             layout, constants.model_copy(update=keys), self.simulator.resolution
@@ -77,20 +75,20 @@ class PlausiblePatients:
         reach = (STRAY_RHO * rho + STRAY_LAMBDA * streak) / MICRONS_PER_DEGREE
         degrees = layout.degrees[layout.alive]
         low, high = degrees.min(axis=0) - reach, degrees.max(axis=0) + reach
-        wide = np.column_stack([low, high]).ravel().clip(-FARTHEST_DEG, FARTHEST_DEG)
-        pixel = _pixel_deg(layout.field, self.simulator.resolution)
+        field = np.column_stack([low, high]).ravel().clip(-FARTHEST_DEG, FARTHEST_DEG)
+        wide, pixel = replace(layout, field=field), layout.pixel_size_deg(self.simulator.resolution)
         spacing = max(STRAY_PIXEL * rho / MICRONS_PER_DEGREE, pixel.min())
-        side = min(math.ceil(_pixel_deg(wide, 2).max() / spacing) + 1, MOST_STRAY_PIXELS_A_SIDE)
+        side = min(math.ceil(wide.sides_deg.max() / spacing) + 1, MOST_STRAY_PIXELS_A_SIDE)
         if hasattr(constants, "meridian_blend_deg"):  # It moves light, and adds none.
             constants = constants.model_copy(update={"meridian_blend_deg": 0.0})
-        hole = _grown(_grown(layout.field, pixel / 2), -_pixel_deg(wide, side) / 2)
-        return self.patient.model_class(replace(layout, field=wide, hole=hole), constants, side)
+        hole = _grown(_grown(layout.field, pixel / 2), -wide.pixel_size_deg(side) / 2)
+        return self.patient.model_class(replace(wide, hole=hole), constants, side)
 
     @cached_property
     def outside(self) -> np.ndarray:
         layout, side = self.surround.layout, self.surround.resolution
-        pixel, field = _pixel_deg(layout.field, side), self.patient.layout.field
-        fine = _pixel_deg(field, self.simulator.resolution)
+        pixel, field = layout.pixel_size_deg(side), self.patient.layout.field
+        fine = self.patient.layout.pixel_size_deg(self.simulator.resolution)
         # The field's outer pixels overhang it by half their width.
         borders = _grown(field, fine / 2).reshape(2, 2)
         # A pixel on the border counts by the part of it that lies outside.
@@ -106,8 +104,3 @@ class PlausiblePatients:
 
 def _grown(field: np.ndarray, margins: np.ndarray) -> np.ndarray:
     return field + np.outer(margins, (-1, 1)).ravel()
-
-
-def _pixel_deg(field: np.ndarray, resolution: int) -> np.ndarray:
-    """A pixel's width and height."""
-    return (field[1::2] - field[::2]) / (resolution - 1)

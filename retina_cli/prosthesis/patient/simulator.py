@@ -1,6 +1,5 @@
 """What a patient sees, for numpy arrays."""
 
-import math
 from numbers import Integral
 
 import numpy as np
@@ -10,24 +9,13 @@ from retina_cli.core.errors import RetinaError, UsageError, listing, system_fail
 from retina_cli.core.reading.arrays import as_array, spans
 from retina_cli.core.training.devices import choose_device
 from retina_cli.prosthesis.patient.description import Patient, PatientSource
-from retina_cli.prosthesis.patient.placement import MICRONS_PER_DEGREE
 from retina_cli.prosthesis.phosphenes.base import PhospheneModel
 from retina_cli.prosthesis.phosphenes.layout import Layout
 
 DEFAULT_RESOLUTION, MAX_RESOLUTION = 28, 512
-# In rho. Pixels this far apart still sum to the same light wherever a phosphene lies.
-WIDEST_PIXEL = 1.5
 BYTES_PER_BATCH = 1 << 25
 # The kernels take this many stimuli at a time, so a batch is a multiple of it.
 GROUP = 64
-
-
-def fitting_resolution(patient: Patient) -> int:
-    """The default resolution, or more where its pixels would miss phosphenes between them."""
-    field = patient.layout.field
-    microns = MICRONS_PER_DEGREE * (field[1::2] - field[::2]).max()
-    enough = math.ceil(microns / (WIDEST_PIXEL * patient.constants.rho_um)) + 1
-    return min(max(enough, DEFAULT_RESOLUTION), MAX_RESOLUTION // 2)
 
 
 class Simulator:

@@ -1,14 +1,21 @@
 """The simulator as a torch module, with exact gradients."""
 
+from functools import cached_property
+from typing import TYPE_CHECKING
+
 import torch
 from torch import Tensor, nn
 
 from retina_cli.core.errors import RetinaError, unknown
 from retina_cli.prosthesis.patient.description import PatientSource
+from retina_cli.prosthesis.patient.placement import POSE, on_retina
 from retina_cli.prosthesis.patient.simulator import DEFAULT_RESOLUTION, Simulator
 
+if TYPE_CHECKING:
+    from retina_cli.prosthesis.phosphenes.by_constants import PerceptsByConstants
+
 SPREADS = ("rho_um", "lambda_um")
-CONSTANTS = (*SPREADS, "x_um", "y_um", "rotation_deg")
+CONSTANTS = (*SPREADS, *POSE)
 
 
 class TorchSimulator(nn.Module):
@@ -51,9 +58,13 @@ class TorchSimulator(nn.Module):
         percepts = percepts + 0 * rows.detach().flatten(1).sum(dim=1, keepdim=True)
         return percepts.view(*batch, size, size)
 
-    def _with_constants(self, rows: Tensor, given: dict[str, Tensor | float]) -> Tensor:
-        from retina_cli.prosthesis.phosphenes.by_constants import percepts_by_constants
+    @cached_property
+    def _by_constants(self) -> "PerceptsByConstants":
+        from retina_cli.prosthesis.phosphenes.by_constants import PerceptsByConstants
 
+        return PerceptsByConstants(self.simulator.model)
+
+    def _with_constants(self, rows: Tensor, given: dict[str, Tensor | float]) -> Tensor:
         patient = self.simulator.patient
         stated = {key: value for key, value in patient.as_keys().items() if key in CONSTANTS}
         for key in given.keys() - stated.keys():
@@ -68,12 +79,9 @@ class TorchSimulator(nn.Module):
             key: torch.as_tensor(value).to(rows).reshape(())
             for key, value in (stated | given).items()
         }
-        angle = torch.deg2rad(keys["rotation_deg"] - stated["rotation_deg"])
-        x, y = rows.new_tensor(patient.layout.microns - (stated["x_um"], stated["y_um"])).T
-        x, y = x * angle.cos() - y * angle.sin(), x * angle.sin() + y * angle.cos()
-        places = torch.stack([x + keys["x_um"], y + keys["y_um"]], dim=1)
-        model, rho, lam = self.simulator.model, keys["rho_um"], keys.get("lambda_um")
-        return percepts_by_constants(model, rows, places, rho, lam)
+        offsets = rows.new_tensor(patient.layout.offsets, dtype=torch.complex64)
+        places = torch.view_as_real(on_retina(offsets, *(keys[key] for key in POSE)))
+        return self._by_constants(rows, places, keys["rho_um"], keys.get("lambda_um"))
 
     def in_model_units(self, stimuli: Tensor) -> Tensor:
         stimuli = stimuli.float()

@@ -13,7 +13,7 @@ from retina_cli.core.storage.cache import Arrays, cached, code_version
 from retina_cli.prosthesis.phosphenes.layout import Layout
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    from torch import Tensor, nn
 
 
 PullBack = Callable[[np.ndarray], np.ndarray]
@@ -115,3 +115,22 @@ class PhospheneModel(ABC):
             return torch.autograd.grad(percepts, leaf, seed, retain_graph=True)[0].numpy()
 
         return percepts.detach().numpy(), pull_back
+
+
+class KernelModel(PhospheneModel):
+    """A model with two forms: its own `linearised` on the processor, and a module for GPUs."""
+
+    @abstractmethod
+    def build_dense(self) -> "nn.Module":
+        """The same percepts from large tensor operations."""
+
+    @cached_property
+    def dense(self) -> "nn.Module":
+        return self.build_dense()
+
+    def differentiable_percepts(self, stimuli: "Tensor") -> "Tensor":
+        from retina_cli.prosthesis.phosphenes.gradients import kernel_percepts
+
+        if stimuli.is_cpu:
+            return kernel_percepts(self, stimuli)
+        return self.dense.to(stimuli.device)(stimuli)

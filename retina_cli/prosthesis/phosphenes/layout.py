@@ -2,8 +2,12 @@
 
 import hashlib
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
+
+Degrees = Annotated[float, Field(ge=-90, le=90)]
 
 
 @dataclass(frozen=True)
@@ -24,9 +28,18 @@ class Layout:
         return len(self.names)
 
     @property
+    def sides_deg(self) -> np.ndarray:
+        """The field's width and height."""
+        return self.field[1::2] - self.field[::2]
+
+    @property
     def aspect(self) -> float:
         """The field's width over its height."""
-        return float((self.field[1] - self.field[0]) / (self.field[3] - self.field[2]))
+        return float(np.divide(*self.sides_deg))
+
+    def pixel_size_deg(self, resolution: int) -> np.ndarray:
+        """A pixel's width and height. The outer pixels' centres lie on the field's edges."""
+        return self.sides_deg / (resolution - 1)
 
     def pixel_degrees(self, resolution: int) -> tuple[np.ndarray, np.ndarray]:
         """The x and the y of each pixel's centre, as (H, W) with row 0 at the top."""

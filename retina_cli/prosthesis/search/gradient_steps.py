@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from retina_cli.prosthesis.patient.expected_error import mse_of_each
 from retina_cli.prosthesis.patient.limits import Limits, amplitudes_of, with_amplitudes
 from retina_cli.prosthesis.patient.torch_simulator import TorchSimulator
 
@@ -19,7 +20,7 @@ def gradient_steps(
     boldness: float = 1.0,
 ) -> Tensor:
     """The best deliverable stimulus met in STEPS steps, the given one included."""
-    best, lowest = stimuli.clone(), errors_of(simulator, stimuli, targets)
+    best, lowest = stimuli.clone(), mse_of_each(simulator.seen(stimuli), targets)
     size = typical_size(simulator, limits, targets)
     rate = boldness * RATE
     scaled = stimuli / size.clamp(min=1e-12)
@@ -27,7 +28,7 @@ def gradient_steps(
     for step in range(1, STEPS + 2):
         with torch.enable_grad():
             candidates = limits(scaled.requires_grad_() * size, LEAK)
-            errors = errors_of(simulator, candidates, targets)
+            errors = mse_of_each(simulator.seen(candidates), targets)
         better = errors.detach() < lowest
         best[better], lowest[better] = candidates.detach()[better], errors.detach()[better]
         if step > STEPS:
@@ -41,10 +42,6 @@ def gradient_steps(
         moved = with_amplitudes(moved, amplitudes_of(moved).clamp(limits.low, limits.high))
         scaled = moved / size.clamp(min=1e-12)
     return best
-
-
-def errors_of(simulator: TorchSimulator, stimuli: Tensor, targets: Tensor) -> Tensor:
-    return (simulator.seen(stimuli) - targets).square().mean(dim=(1, 2))
 
 
 def typical_size(simulator: TorchSimulator, limits: Limits, targets: Tensor) -> Tensor:

@@ -24,6 +24,7 @@ class Light:
         self.patient = patient = simulator.patient
         self.divisors = simulator.divisors.reshape(len(patient.layout), -1)
         self.proportional = simulator.model.scales_with_stimulus
+        self._through_zero = Line(np.zeros((), np.float32), 1 / self.divisors[:, 0])
 
     def in_model_units(self, stimuli: np.ndarray) -> np.ndarray:
         return (stimuli / self.divisors).reshape(-1, *self.patient.stimulus_shape)
@@ -36,7 +37,7 @@ class Light:
     def line(self, stimuli: np.ndarray, quantity: int) -> Line:
         """The tangent at each stimulus, or at the least current if an electrode is off."""
         if self.proportional:
-            return Line(np.zeros((), np.float32), 1 / self.divisors[:, 0])
+            return self._through_zero
         probe, floor = stimuli.copy(), self.patient.electrode_limits.floor
         probe[..., 0] = np.where(stimuli[..., 0] != 0, stimuli[..., 0], floor)
         light, value = self(probe), probe[..., quantity].copy()
@@ -47,6 +48,8 @@ class Light:
 
     def gradient_scale(self, stimuli: np.ndarray, quantity: int) -> np.ndarray:
         """What to divide the model's gradient by a quantity by, to get the gradient by light."""
+        if self.proportional:
+            return np.ones((1, 1), np.float32)
         slope = self.line(stimuli, quantity).slope * self.divisors[:, quantity]
         if self.patient.pulsed and quantity == 0:
             # For an electrode that is off, the model gives the slope of the line to threshold.

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from retina_cli.prosthesis.patient.electrode_limits import amplitude_range
 from retina_cli.prosthesis.patient.simulator import Simulator
 from retina_cli.prosthesis.search import descent
 from retina_cli.prosthesis.search.light import Light
@@ -43,7 +44,7 @@ class Stage(NamedTuple):
     newest: float
 
 
-class Search:
+class NewtonSearch:
     """Finds stimuli for one patient, on the processor.
 
     Arguments:
@@ -75,7 +76,7 @@ class Search:
         count, shape = len(targets), (len(targets), self.electrodes, len(self.off))
         wanted = targets.reshape(count, -1) * np.float32(self.patient.white / self.measure.survival)
         stimuli = np.broadcast_to(self.off if start is None else start.reshape(shape), shape).copy()
-        step = _Step(self, stimuli.copy(), hold)
+        model = _QuadraticModel(self, stimuli.copy(), hold)
         best, lowest = stimuli.copy(), np.full(count, np.inf)
         # The best stimulus so far can be told only where every round measures the same error.
         keeps_best, deliverable = self.exact and not hold, True
@@ -86,15 +87,15 @@ class Search:
                 best[better], lowest[better] = stimuli[better], slopes.errors[better]
             if turn < rounds:
                 stage = self._stage(turn, rounds, hold)
-                step.learn(stimuli, slopes.gradients, slopes.areas, stage.newest)
-                step.take(stimuli, stage)
+                model.learn(stimuli, slopes.gradients, slopes.areas, stage.newest)
+                model.descend(stimuli, stage)
                 deliverable = stage.rounded
         found = best if keeps_best else stimuli
-        if hold and (found != step.start).any():
+        if hold and (found != model.start).any():
             # The quadratic model can overshoot, back and forth. The simulator has the last word.
-            new, old = (step.error(each, wanted) for each in (found, step.start))
+            new, old = model.errors(np.array([found, model.start]), wanted)
             futile = new > (1 - WORTH_A_CHANGE) * old
-            found[futile] = step.start[futile]
+            found[futile] = model.start[futile]
         found[~wanted.any(axis=1)] = self.off
         return found.reshape(count, *self.patient.stimulus_shape)
 
@@ -108,10 +109,10 @@ class Search:
         return Stage(curvature, round(self.electrodes * share**thinned), done > ROUNDED, newest)
 
 
-class _Step:
-    """The quadratic model of one batch, which is a running mean over its rounds."""
+class _QuadraticModel:
+    """The model of one batch's errors, which is a running mean over its rounds."""
 
-    def __init__(self, search: Search, start: np.ndarray, hold: bool) -> None:
+    def __init__(self, search: NewtonSearch, start: np.ndarray, hold: bool) -> None:
         self.search, self.start, self.hold = search, start, hold
         count, free = len(start), len(search.free)
         self.gradients = np.zeros((free, count, search.electrodes), np.float32)
@@ -119,6 +120,7 @@ class _Step:
         self.states = np.zeros((count, descent.ROWS, search.electrodes), np.float32)
         self.tallies = np.zeros((free, count, descent.TALLIES))
         self.tallies[..., descent.PRICE] = descent.UNKNOWN
+        self._set_bounds(start, 0)  # They change only where the phase duration can.
 
     def learn(
         self, stimuli: np.ndarray, gradients: np.ndarray, areas: np.ndarray | None, newest: float
@@ -129,13 +131,15 @@ class _Step:
             areas = np.maximum(areas, SMALLEST_AREA * areas.max(axis=1, keepdims=True) + 1e-12)
             self.areas += max(newest, NEWEST) * (areas - self.areas)
 
-    def error(self, stimuli: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """(N,): what the search lowers, with the scatter that faults add."""
-        measure = self.search.measure
-        squares = (CAREFUL * self.areas * np.square(self.search.light(stimuli))).sum(axis=1)
-        return measure.errors(stimuli, wanted) + measure.ridge * squares
+    def errors(self, rivals: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """What the search lowers, with the scatter that faults add, for several batches at once."""
+        measure, stimuli = self.search.measure, np.concatenate(rivals)
+        light = self.search.light(stimuli).reshape(len(rivals), *self.areas.shape)
+        squares = (CAREFUL * self.areas * np.square(light)).sum(axis=2)
+        errors = measure.errors(stimuli, np.tile(wanted, (len(rivals), 1)))
+        return errors.reshape(squares.shape) + measure.ridge * squares
 
-    def take(self, stimuli: np.ndarray, stage: Stage) -> None:
+    def descend(self, stimuli: np.ndarray, stage: Stage) -> None:
         """Improve `stimuli` in place, one quantity after the other."""
         search, states, scale = self.search, self.states, np.sqrt(stage.curvature * self.areas)
         if self.hold:
@@ -147,30 +151,31 @@ class _Step:
         for number, quantity in enumerate(search.free):
             line = search.light.line(stimuli, quantity)
             movable = stimuli[..., 0] != 0 if quantity else search.patient.electrode_limits.usable
-            states[:, descent.SLOPE] = scale * line.slope * movable
-            states[:, descent.OFFSET] = scale * line.offset * movable
+            weight = scale * movable
+            states[:, descent.SLOPE] = weight * line.slope
+            states[:, descent.OFFSET] = weight * line.offset
             states[:, descent.VALUE] = stimuli[..., quantity]
             states[:, descent.LAST] = self.start[..., quantity]
             states[:, descent.GRADIENT] = self.gradients[number] / scale
-            states[:, descent.LOW], states[:, descent.HIGH] = self._bounds(stimuli, quantity)
+            if search.patient.pulsed:
+                self._set_bounds(stimuli, quantity)
             rules = self._rules(stage, quantity)
             descent.descend(search.overlaps, rules, states, self.tallies[number])
             stimuli[..., quantity] = states[:, descent.VALUE]
         if search.patient.pulsed:
             stimuli[stimuli[..., 0] == 0] = search.off
 
-    def _bounds(self, stimuli: np.ndarray, quantity: int) -> tuple[np.ndarray, np.ndarray]:
+    def _set_bounds(self, stimuli: np.ndarray, quantity: int) -> None:
         """For an electrode that is on. The charge limit ties its amplitude to its phase."""
         patient, (low, high) = self.search.patient, self.search.ranges[quantity]
         each = patient.electrode_limits
         if quantity == 0:
-            phases = stimuli[..., 2] if patient.pulsed else (patient.limits.phase_ms or [1])[0]
-            reach = each.charge / phases
-            lowest = np.where(each.floor > 0, each.floor, np.maximum(low, -reach))
-            return lowest, np.maximum(np.minimum(high, reach), each.floor)
-        if quantity == 2:
-            return low, (each.charge / np.maximum(stimuli[..., 0], 1e-9)).clip(low, high)
-        return low, high
+            phases = stimuli[..., 2] if patient.pulsed else patient.limits.shortest_phase_ms
+            low, high = amplitude_range((low, high), each.floor, each.charge, phases)
+            low = np.where(each.floor > 0, each.floor, low)
+        elif quantity == 2:
+            high = (each.charge / np.maximum(stimuli[..., 0], 1e-9)).clip(low, high)
+        self.states[:, descent.LOW], self.states[:, descent.HIGH] = low, high
 
     def _rules(self, stage: Stage, quantity: int) -> descent.Rules:
         search, limits, ridge = self.search, self.search.limits, self.search.measure.ridge

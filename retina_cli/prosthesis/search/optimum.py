@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from retina_cli.prosthesis.patient.expected_error import mse_of_each
 from retina_cli.prosthesis.patient.limits import Limits
 from retina_cli.prosthesis.patient.torch_simulator import TorchSimulator
-from retina_cli.prosthesis.search.gradient_steps import errors_of, gradient_steps, typical_size
-from retina_cli.prosthesis.search.newton import Search
+from retina_cli.prosthesis.search.gradient_steps import gradient_steps, typical_size
+from retina_cli.prosthesis.search.newton import NewtonSearch
 
 SOLVER_ROUNDS = 300
 # The best start is searched again, ever more gently.
@@ -29,9 +30,9 @@ def optimum(
         gradient_steps(limits(draw * size), targets, simulator, limits, RANDOM_BOLDNESS)
         for draw in draws
     ]
-    solved = Search(simulator.simulator, exact=True)(targets.cpu().numpy(), SOLVER_ROUNDS)
+    solved = NewtonSearch(simulator.simulator, exact=True)(targets.cpu().numpy(), SOLVER_ROUNDS)
     found.append(limits(targets.new_tensor(solved)))
-    errors = torch.stack([errors_of(simulator, stimuli, targets) for stimuli in found])
+    errors = torch.stack([mse_of_each(simulator.seen(stimuli), targets) for stimuli in found])
     best = torch.stack(found)[errors.argmin(dim=0), torch.arange(len(targets))]
     for boldness in POLISHING:
         best = gradient_steps(best, targets, simulator, limits, boldness)

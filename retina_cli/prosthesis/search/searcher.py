@@ -11,7 +11,7 @@ from retina_cli.prosthesis.patient.limits import Limits
 from retina_cli.prosthesis.patient.simulator import Simulator
 
 if TYPE_CHECKING:
-    from retina_cli.prosthesis.search.newton import Search
+    from retina_cli.prosthesis.search.newton import NewtonSearch
 
 # Multiples of the eight plausible patients. Only the stated patient repays a finer search.
 ROBUST_ROUNDS, EXACT_ROUNDS, ROUNDS_A_FRAME = 16, 40, 8
@@ -25,10 +25,10 @@ class Searcher:
         self.limits = Limits(patient)
 
     @cached_property
-    def search(self) -> "Search":
-        from retina_cli.prosthesis.search.newton import Search
+    def search(self) -> "NewtonSearch":
+        from retina_cli.prosthesis.search.newton import NewtonSearch
 
-        return Search(Simulator(self.patient, self.resolution), self.exact)
+        return NewtonSearch(Simulator(self.patient, self.resolution), self.exact)
 
     @property
     def usual_rounds(self) -> int:

@@ -46,22 +46,18 @@ class SlopeMeter:
         rows = self.light.in_model_units(stimuli)
         percepts, pull_back = self.models[turn % len(self.models)].linearised(rows)
         residuals = percepts - wanted
-        views = [(pull_back, residuals, np.ones(1, np.float32))]
+        gradients = pull_back(residuals)
+        covered = pull_back(np.ones_like(residuals)) if areas else None
         if self.plausible:
             stray, pull_back = self.plausible.surround.linearised(rows)
-            views.append((pull_back, stray * self.plausible.outside, self.plausible.outside))
-        scales = [self.light.gradient_scale(stimuli, quantity) for quantity in self.free]
-        by_stimulus = np.sum([back(upstream) for back, upstream, _ in views], axis=0)
-        by_stimulus = by_stimulus.reshape(stimuli.shape)
-        gradients = np.array(
-            [by_stimulus[..., at] / scale for at, scale in zip(self.free, scales, strict=True)]
-        )
-        # An electrode that is off has no gradient by its timing, yet it may be on before long.
-        gradients[1:] = np.where(stimuli[..., 0] != 0, gradients[1:], gradients[0])
-        errors = np.einsum("np,np->n", residuals, residuals)
-        if not areas:
-            return Slopes(errors, gradients, None)
-        covered = np.sum(
-            [back(np.ones_like(like) * weight) for back, like, weight in views], axis=0
-        )
-        return Slopes(errors, gradients, covered.reshape(stimuli.shape)[..., 0] / scales[0])
+            gradients += pull_back(stray * self.plausible.outside)
+            if covered is not None:
+                covered += pull_back(np.ones_like(stray) * self.plausible.outside)
+        scales = np.array([self.light.gradient_scale(stimuli, quantity) for quantity in self.free])
+        gradients = gradients.reshape(stimuli.shape).transpose(2, 0, 1)[self.free] / scales
+        if len(self.free) > 1:
+            # An electrode that is off has no gradient by its timing, yet it may be on before long.
+            gradients[1:] = np.where(stimuli[..., 0] != 0, gradients[1:], gradients[0])
+        if covered is not None:
+            covered = covered.reshape(stimuli.shape)[..., 0] / scales[0]
+        return Slopes(np.vecdot(residuals, residuals), gradients, covered)

@@ -6,7 +6,7 @@ import pytest
 import zarr
 from support import kill_when, manifest, refusal, retina, start
 
-from retina_cli import Simulator, generate_pairs
+from retina_cli import Patient, Simulator, generate_pairs
 from retina_cli.commands.options import parse_count
 from retina_cli.core.storage.stores import StoreDraft
 from retina_cli.prosthesis.data import pairs as module
@@ -22,8 +22,29 @@ def test_plain_zarr_reads_the_papers_distribution(pairs):
     assert np.quantile((stimuli != 0).mean(axis=1), quartiles) == pytest.approx(quartiles, abs=0.04)
 
 
+@pytest.mark.parametrize("keys", [{}, {"model": "biphasic", "thresholds_ua": 40}])
+def test_the_shards_are_those_that_zarr_would_write(keys, monkeypatch):
+    monkeypatch.setattr(module, "CHUNK_BYTES", 1500)
+    patient = Patient(rows=2, cols=2, **keys)
+    # One whole shard, and one that ends within a chunk.
+    group = zarr.open(generate_pairs("ours", 150, patient, 6), mode="r")
+    np.testing.assert_array_equal(group["percept"][:], Simulator(patient, 6)(group["stimulus"][:]))
+    for name, ours in group.arrays():
+        zarr.from_array(f"theirs/{name}", data=ours, write_data=False)[:] = ours[:]
+        found, expected = (
+            [
+                file.read_bytes()
+                for file in sorted(Path(folder, name, "c").rglob("*"))
+                if file.is_file()
+            ]
+            for folder in ("ours", "theirs")
+        )
+        assert len(found) == 2 and found == expected
+
+
 def test_kill_9_then_a_repeat_gives_the_same_content():
-    command = "gen-pairs --n 80k -o"
+    Path("round.toml").write_text('model = "scoreboard"\nrows = 2\ncols = 2')
+    command = "gen-pairs --n 3000 --resolution 128 --patient round.toml -o"
     kill_when(Path("broken.partial/scratch/0.json").exists, start(command, "broken"))
     assert "unfinished" in refusal("train --model linear --data broken")
     first_shard = Path("broken.partial/percept/c/0/0/0").stat().st_mtime_ns

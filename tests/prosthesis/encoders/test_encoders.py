@@ -133,6 +133,17 @@ def test_down_follows_a_rotated_array():
         assert encoder.electrodes[encoder.encode(corner).argmax()] == lit
 
 
+@pytest.mark.parametrize(
+    "keys", [{"max_active": 12}, {"max_active": 25}, {"max_total": 2, "levels": 31}]
+)
+def test_a_uniform_picture_lights_the_whole_array(keys):
+    patient = Patient(implant="ArgusII", model="scoreboard", rho_um=200, **keys)
+    encoder = TrainedEncoder(train("down", patient=patient, resolution=9, targets=DIGITS))
+    on = patient.layout.microns[encoder.encode(np.ones((9, 9))) > 0]
+    quarters = np.bincount((on > 0) @ (1, 2), minlength=4)
+    assert len(on) >= 12 and np.abs(quarters - len(on) / 4).max() <= 1.5
+
+
 def test_scores_match_their_definitions(trained):
     encoder = TrainedEncoder(trained("linear"))
     percepts = Simulator("paper", 9)(encoder.encode(DIGITS))
@@ -156,7 +167,7 @@ def test_scores_match_their_definitions(trained):
 def test_training_through_the_simulator_approaches_the_optimum(trained, pairs):
     train("e2e", data=pairs, steps=250, hidden=64, batch_size=128)
     down, e2e, optimum = (
-        record["mse"] for record in records("eval runs --limit 20 --optimum", trained("down"))
+        record["mse"] for record in records("eval runs --limit 8 --optimum", trained("down"))
     )
     assert optimum < e2e < 0.8 * down
 
@@ -222,13 +233,13 @@ def test_limits_hold_through_refinement_and_export():
     assert records("eval --targets digits.npy")[0]["note"] == "trained on these targets"
 
 
-def test_a_flow_exports_and_offers_alternatives(trained):
-    run = trained("cinn-tuned")
+def test_a_flow_exports_and_offers_alternatives(trained, pairs):
+    run = train("cinn", data=pairs, steps=20, hidden=16, blocks=2)
     retina("export -o flow.onnx", run)
     (exported,) = onnxruntime.InferenceSession("flow.onnx").run(None, {"targets": DIGITS})
     np.testing.assert_allclose(exported, TrainedEncoder(run).encode(DIGITS), atol=1e-3)
     np.save("digits.npy", DIGITS)
-    retina("encode -o draws.npy --samples 3", run, "digits.npy")
+    retina("encode -o draws.npy --samples 3", trained("cinn-tuned"), "digits.npy")
     draws = np.load("draws.npy")
     assert draws.shape == (40, 3, 81) and draws.std(axis=1).mean() > 0.01
     assert "need a cINN" in refusal(

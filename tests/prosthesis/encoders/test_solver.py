@@ -66,14 +66,18 @@ def test_it_comes_close_to_trying_every_stimulus():
 @pytest.mark.parametrize("file", ["argus2", "argus2-microamps"])
 def test_it_beats_downsampling_and_robustness_pays(file):
     patient = EXAMPLES / "patients" / f"{file}.toml"
+    np.save("seen.npy", Targets.built_in("mnist-5k", "train").split()[1][:30].images)
+    np.save("unseen.npy", Targets.built_in("mnist-5k", "test")[:30].images)
     for model, flags in {"down": "", "solver": "", "exact": "--exact"}.items():
-        kind = "down" if model == "down" else "solver"
-        retina(f"train --model {kind} {flags} -o runs/{model} --resolution 12 --patient", patient)
-    found = records("eval runs/down runs/solver runs/exact --limit 60")
+        kind, sizes = "down" if model == "down" else "solver", "--resolution 12 --targets seen.npy"
+        retina(f"train --model {kind} {flags} -o runs/{model} {sizes} --patient", patient)
+    found = records("eval runs/down runs/solver runs/exact --targets unseen.npy")
     down, robust, exact = (record["mse"] for record in found)
     assert exact < robust < 0.9 * down
     assert found[1]["stray"] < found[2]["stray"]
-    assert records("eval runs/solver --exact --limit 60")[0]["mse"] == pytest.approx(exact)
+    assert records("eval runs/solver --exact --targets unseen.npy")[0]["mse"] == pytest.approx(
+        exact
+    )
 
 
 @pytest.fixture(scope="module")

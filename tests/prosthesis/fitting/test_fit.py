@@ -131,13 +131,19 @@ def test_what_the_shapes_cannot_tell_keeps_its_start():
     assert Patient.load(fit.save("fitted.toml")) == fit.patient
 
 
+@pytest.fixture
+def coarse(monkeypatch):
+    """A gross mistake shows in few pixels."""
+    monkeypatch.setattr("retina_cli.prosthesis.fitting.calibration.DETAIL", 2)
+
+
 @pytest.mark.parametrize(("axis", "cause"), [(X, 'eye = "left"'), (Y, "top to bottom")])
-def test_mirrored_drawings_are_pointed_out(drawings, people, axis, cause):
+def test_mirrored_drawings_are_pointed_out(drawings, people, axis, cause, coarse):
     with pytest.raises(RetinaError, match=f"mirrored.*({cause}|left to right)"):
         Calibration(replace(drawings, shapes=mirrored(drawings.shapes, axis)), people[1], set())
 
 
-def test_a_start_or_a_scale_that_cannot_be_right_is_pointed_out(folder, drawings, people):
+def test_a_start_or_a_scale_that_cannot_be_right_is_pointed_out(folder, drawings, people, coarse):
     turned = people[1].replace(rotation_deg=people[1].placement.rotation_deg + 180)
     with pytest.raises(RetinaError, match="Add 180"):
         Calibration(drawings, turned, set())

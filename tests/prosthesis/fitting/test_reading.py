@@ -43,6 +43,13 @@ def specked():
     return mask
 
 
+def see_through():
+    """Its paper is transparent by a key, and hardly darker than its ink."""
+    picture = Image.fromarray(100 + 5 * MASK.astype(np.uint8))
+    picture.info["transparency"] = 100
+    return picture
+
+
 PICTURES = {
     "white on black": Image.fromarray(MASK),
     "black on white": Image.fromarray(~MASK),
@@ -50,6 +57,7 @@ PICTURES = {
     "16 bits": Image.fromarray(MASK.astype(np.uint16) * 60_000),
     "yellow on white": coloured(MASK, (255, 255, 0), (255, 255, 255)),
     "black on nothing": coloured(MASK, (0, 0, 0, 255), (0, 0, 0, 0)),
+    "grey on nothing": see_through(),
     "outline": Image.fromarray(outline()),
     "open outline": Image.fromarray(~outline(gap=7)),
     "speck": Image.fromarray(specked()),

@@ -2,6 +2,7 @@
 
 import io
 import signal
+import sys
 from pathlib import Path
 from subprocess import PIPE
 
@@ -12,6 +13,7 @@ import pytest
 from support import refusal, retina, start
 
 from retina_cli import TrainedEncoder
+from retina_cli import __main__ as program
 from retina_cli.prosthesis.inference.trained import Feed
 
 COARSE = np.random.default_rng(0).integers(256, size=(3, 6, 8, 3), dtype=np.uint8)
@@ -80,7 +82,9 @@ def test_a_file_grows_and_ctrl_c_lets_the_last_stimulus_in(trained, expected, mo
         return encode(feed, targets, follows)
 
     monkeypatch.setattr(Feed, "__call__", interrupted)
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    for hook in ("excepthook", "unraisablehook"):  # The program's own handler replaces these.
+        monkeypatch.setattr(sys, hook, getattr(sys, hook))
+    before = signal.signal(signal.SIGINT, program._interrupt)
     try:
         command = f"{LIVE} -o s.npy --preview p.mp4"
         retina(command, trained("down"), "-", stdin=GREY.tobytes(), code=130)

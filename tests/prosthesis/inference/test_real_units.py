@@ -50,7 +50,7 @@ def run_of(tmp_path_factory):
     @cache
     def run(encoder, model):
         patient = Patient(model=model, **DEVICE, **PATIENTS[model])
-        options = {"patient": patient, "resolution": RESOLUTION}
+        options = {"patient": patient, "resolution": RESOLUTION, "targets": draw_shapes(12, 1)}
         if encoder != "down":
             options |= {"steps": 5, "batch_size": 16, "hidden": 16}
         return train(encoder, folder / f"{encoder}-{model}", **options)

@@ -121,7 +121,7 @@ def test_gradients_match_dense_autograd():
 )
 def test_the_path_for_gpus_matches_the_kernel(device):
     module = TorchSimulator(Patient(rows=3, cols=4, meridian_blend_deg=1, dead=("A2",)), 11)
-    dense = module.simulator.model._dense if device == "cpu" else module
+    dense = module.simulator.model.dense if device == "cpu" else module
     stimuli = torch.tensor(random_stimuli(module.simulator, 7), requires_grad=True)
     ours, theirs = module(stimuli).flatten(1), dense(stimuli.to(device)).flatten(1).cpu()
     torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
@@ -166,7 +166,7 @@ def test_a_dark_pixel_has_the_gradient_of_its_best_driven_segment(path):
     expected = sum(axon[axon.sum(dim=1).argmax()] for axon in rows.split(lengths))
     zeros = torch.zeros(70 if path == "many" else 1, 12, requires_grad=True)
     model = simulator.model
-    percepts = (model._dense if path == "dense" else model.differentiable_percepts)(zeros)
+    percepts = (model.dense if path == "dense" else model.differentiable_percepts)(zeros)
     percepts.sum().backward()
     assert not percepts.any()
     np.testing.assert_allclose(zeros.grad[-1], expected, atol=1e-4)
@@ -195,7 +195,7 @@ def test_variants_of_a_patient_share_their_traced_axons(monkeypatch):
 def test_tables_that_cannot_fit_are_refused(monkeypatch):
     monkeypatch.setattr(dense, "MOST_BYTES", 1e5)
     with pytest.raises(RetinaError, match="on a GPU"):
-        _ = Simulator("paper", 9).model._dense
+        _ = Simulator("paper", 9).model.dense
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=1e5))
     with pytest.raises(RetinaError, match="GB of memory"):
         Simulator("paper", 9).model.build_tables()

@@ -103,13 +103,13 @@ def test_percepts_are_those_of_pulse2percept(name):
     expected = reference(PATIENTS[name], model, stimuli)
     assert_close(model.percepts(stimuli), expected)
     assert_close(model.linearised(stimuli)[0], expected)
-    assert_close(model._dense(torch.from_numpy(stimuli[1:3])).numpy(), expected[1:3])
+    assert_close(model.dense(torch.from_numpy(stimuli[1:3])).numpy(), expected[1:3])
 
 
 def test_errors_do_not_add_up_over_many_electrodes():
     model = build({"rows": 24, "cols": 24, "pitch_um": 60, "rho_um": 200, "lambda_um": 300})
     stimuli = draw(model, (1, 1.2), (0.45, 0.45), share=1, count=1)
-    assert_close(model.percepts(stimuli), model._dense(torch.from_numpy(stimuli)).numpy())
+    assert_close(model.percepts(stimuli), model.dense(torch.from_numpy(stimuli)).numpy())
 
 
 @pytest.mark.parametrize("phases", [(0.45, 0.45), (0.2, 2)])
@@ -118,7 +118,7 @@ def test_gradients_match_finite_differences(phases):
     stimulus, upstream = draw(model, (1, 4), phases, share=1, count=1), noise(model, 1)
     ours = model.linearised(stimulus)[1](upstream)[0]
     steps = 2e-3 * stimulus * np.eye(stimulus.size, dtype=np.float32).reshape(-1, *ours.shape)
-    dense = build(PATIENTS["blended"], 7)._dense.double()
+    dense = build(PATIENTS["blended"], 7).dense.double()
     changes = dense(torch.tensor(stimulus + steps).double())
     changes -= dense(torch.tensor(stimulus - steps).double())
     expected = (changes.numpy() @ upstream[0]).reshape(ours.shape) / (4e-3 * stimulus[0])
@@ -131,7 +131,7 @@ def test_the_kernel_and_the_dense_form_have_one_gradient(name):
     stimuli = np.concatenate([draw(model, count=1), draw(model, phases=(0.45, 0.45))])
     stimuli[:, 2, 1] = 0
     ours = autograd(model.differentiable_percepts, stimuli, noise(model, 3))
-    theirs = autograd(model._dense, stimuli, noise(model, 3))
+    theirs = autograd(model.dense, stimuli, noise(model, 3))
     assert_close(ours[0], theirs[0])
     assert_close(ours[1].T, theirs[1].T, 5e-3)
 
@@ -158,7 +158,7 @@ def test_what_is_off_or_dead_gives_nothing():
     gradient = pull_back(noise(model, 2))
     assert np.isfinite(gradient).all()
     assert not gradient[:, ~model.layout.alive].any() and not gradient[:, 23:25].any()
-    assert np.isfinite(autograd(model._dense, others[:1], noise(model, 1))[1]).all()
+    assert np.isfinite(autograd(model.dense, others[:1], noise(model, 1))[1]).all()
     assert model.percepts(stimuli[:0]).shape == (0, 14**2)
 
 
@@ -173,6 +173,6 @@ def test_a_hole_leaves_the_other_pixels_as_they_were(name):
 
 def test_a_field_with_no_pixel_to_work_out_is_dark():
     model = build(PATIENTS["usual"], hole=np.array([-90.0, 90, -90, 90]))
-    for simulate in (model.differentiable_percepts, model._dense):
+    for simulate in (model.differentiable_percepts, model.dense):
         percepts, gradient = autograd(simulate, draw(model), noise(model, 2))
         assert not percepts.any() and not gradient.any()

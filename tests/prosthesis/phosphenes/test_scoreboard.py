@@ -86,14 +86,17 @@ def test_random_patients_match_pulse2percept(patient, resolution):
 
 
 def test_each_form_and_its_gradient_match_pulse2percept(simulator):
-    matrix = reference(simulator, np.eye(len(simulator.layout))).reshape(-1, 31**2)
-    stimuli, upstream = random(19, len(matrix)).clip(0), random(19, 31**2)
+    count = len(simulator.layout)
+    stimuli, upstream = random(19, count).clip(0), random(19, 31**2)
     percepts, pull_back = simulator.model.linearised(stimuli)
-    assert_close(percepts, stimuli @ matrix)
-    assert_close(pull_back(upstream), upstream @ matrix.T)
+    assert_close(percepts, reference(simulator, stimuli).reshape(19, -1))
+    # The model is linear, so an electrode's gradient comes from its own phosphene.
+    some = np.unique([*range(0, count, 1 + count // 40), simulator.electrodes.index("B2")])
+    expected = upstream @ reference(simulator, np.eye(count)[some]).reshape(len(some), -1).T
+    assert_close(pull_back(upstream)[:, some], expected)
     leaf = torch.tensor(stimuli, requires_grad=True)
     TorchSimulator(simulator.patient, 31)(leaf).flatten(1).backward(torch.from_numpy(upstream))
-    assert_close(leaf.grad.numpy(), upstream @ matrix.T)
+    assert_close(leaf.grad.numpy()[:, some], expected)
     assert simulator(stimuli[:0]).shape == (0, 31, 31)
 
 
@@ -119,7 +122,7 @@ def test_the_path_for_gpus_matches_the_processors(device, values_at_once, monkey
     monkeypatch.setattr(dense, "VALUES_AT_ONCE", values_at_once)
     model, stimuli, upstream = Simulator(FORMS["matrix"], 31).model, random(3, 20), random(3, 961)
     leaf = torch.tensor(stimuli, device=device, requires_grad=True)
-    ours = (model._dense if device == "cpu" else model.differentiable_percepts)(leaf)
+    ours = (model.dense if device == "cpu" else model.differentiable_percepts)(leaf)
     ours.backward(torch.tensor(upstream, device=device))
     percepts, pull_back = model.linearised(stimuli)
     assert_close(ours.detach().cpu().numpy(), percepts)

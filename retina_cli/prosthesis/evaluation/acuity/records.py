@@ -10,7 +10,6 @@ from retina_cli.prosthesis.evaluation.acuity import psychometric
 from retina_cli.prosthesis.evaluation.acuity.landolt import logmar
 from retina_cli.prosthesis.evaluation.acuity.trials import Trials
 from retina_cli.prosthesis.evaluation.naming import patient_name, setting
-from retina_cli.prosthesis.evaluation.sampling import longer_side_deg
 from retina_cli.prosthesis.inference.trained import Encoding, TrainedEncoder
 from retina_cli.prosthesis.patient.simulator import MAX_RESOLUTION
 
@@ -43,7 +42,7 @@ def _measure(trials: Trials) -> Record:
     found = psychometric.threshold(sizes, np.mean(right, axis=1))
     needed = min(found, sizes[-1]) < logmar(PIXELS_TO_A_GAP * trials.pixel_deg)
     if needed and trials.pixel_deg > trials.pitch_deg:
-        enough = math.ceil(2 * longer_side_deg(trials.encoder.patient) / trials.pitch_deg) + 1
+        enough = math.ceil(2 * trials.encoder.patient.layout.sides_deg.max() / trials.pitch_deg) + 1
         way_out = (
             f"train with --resolution {enough}" if enough <= MAX_RESOLUTION else "narrow field_deg"
         )

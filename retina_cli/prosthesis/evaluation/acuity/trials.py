@@ -7,9 +7,9 @@ from torch import Tensor
 from retina_cli.prosthesis.evaluation.acuity import landolt
 from retina_cli.prosthesis.evaluation.acuity.observer import TemplateObserver
 from retina_cli.prosthesis.evaluation.resampling import PixelGrid
-from retina_cli.prosthesis.evaluation.sampling import fine_resolution, longer_side_deg, pitch_deg
 from retina_cli.prosthesis.inference.trained import Encoding, TrainedEncoder
 from retina_cli.prosthesis.patient.expected_error import with_faults
+from retina_cli.prosthesis.patient.sampling import fine_resolution, pitch_deg
 from retina_cli.prosthesis.patient.torch_simulator import TorchSimulator
 
 # At each size: places for practice, each with every direction, and then letters for the test.
@@ -32,7 +32,7 @@ class Trials:
         self.camera = PixelGrid.of_field(layout.field, encoder.resolution)
         self.percept_grid = PixelGrid.of_field(layout.field, fine)
         self.pitch_deg = pitch_deg(patient)
-        self.pixel_deg = longer_side_deg(patient) / (encoder.resolution - 1)
+        self.pixel_deg = float(layout.pixel_size_deg(encoder.resolution).max())
         low, high = layout.field[::2], layout.field[1::2]
         places = layout.degrees[layout.alive].clip(low, high)
         self.centre = (places.min(axis=0) + places.max(axis=0)) / 2

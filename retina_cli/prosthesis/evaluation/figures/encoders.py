@@ -19,9 +19,10 @@ from retina_cli.prosthesis.evaluation.figures.panels import (
     draw_rows,
     stimulus_rows,
 )
-from retina_cli.prosthesis.evaluation.sampling import fine_resolution
 from retina_cli.prosthesis.inference.trained import Encoding, TrainedEncoder
 from retina_cli.prosthesis.patient.description import Patient
+from retina_cli.prosthesis.patient.expected_error import mse_of_each
+from retina_cli.prosthesis.patient.sampling import fine_resolution
 from retina_cli.prosthesis.patient.simulator import Simulator
 from retina_cli.prosthesis.runs import EncoderRun
 
@@ -80,11 +81,7 @@ def likelihood(runs: Sequence[EncoderRun], targets: ArraySource | None) -> Figur
     def outcome(images: torch.Tensor, steps: int = 0) -> tuple[np.ndarray, np.ndarray]:
         latent = network.search(images, network.origin(images), steps)
         proposed, log_likelihood = network.decode(latent, images)
-        errors = (
-            (encoder.simulator.seen(network.deliver(proposed, images)) - images)
-            .square()
-            .mean(dim=(1, 2))
-        )
+        errors = mse_of_each(encoder.simulator.seen(network.deliver(proposed, images)), images)
         return log_likelihood.numpy(), errors.numpy()
 
     pictures = torch.from_numpy(_test_targets(targets, encoder)[:1000].at(encoder.resolution))

@@ -11,10 +11,10 @@ from matplotlib.patheffects import withStroke
 from retina_cli.core.errors import UsageError
 from retina_cli.core.reporting.figures import add_caption, counted, grid, shortened
 from retina_cli.prosthesis.evaluation.naming import patient_name
-from retina_cli.prosthesis.evaluation.sampling import pitch_deg
 from retina_cli.prosthesis.patient.description import Patient, PatientSource
 from retina_cli.prosthesis.patient.implant import DIAMETER_PER_PITCH
 from retina_cli.prosthesis.patient.placement import MICRONS_PER_DEGREE
+from retina_cli.prosthesis.patient.sampling import pitch_deg
 from retina_cli.prosthesis.phosphenes.axon_map.constants import AxonMapConstants
 from retina_cli.prosthesis.runs import EncoderRun
 

@@ -13,8 +13,8 @@ from matplotlib.ticker import MaxNLocator
 
 from retina_cli.core.reporting.figures import add_caption
 from retina_cli.prosthesis.evaluation.naming import current_unit
-from retina_cli.prosthesis.evaluation.sampling import pitch_deg
 from retina_cli.prosthesis.patient.description import Patient
+from retina_cli.prosthesis.patient.sampling import pitch_deg
 
 BRIGHTNESS = "brightness\n(white = 1)"
 TIMING = {"frequency_hz": ("frequency", "Hz"), "phase_ms": ("phase", "ms")}

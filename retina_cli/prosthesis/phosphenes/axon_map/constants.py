@@ -1,12 +1,11 @@
 """The Axon Map's keys in a patient file."""
 
-from typing import Annotated, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
 from retina_cli.prosthesis.phosphenes.base import PhospheneConstants
-
-Degrees = Annotated[float, Field(ge=-90, le=90)]
+from retina_cli.prosthesis.phosphenes.layout import Degrees
 
 
 class AxonMapConstants(PhospheneConstants):

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from retina_cli.core.errors import RetinaError
 from retina_cli.core.resources import require_memory
 from retina_cli.prosthesis.phosphenes.axon_map.geometry import BLOCK, DARK, Geometry
+from retina_cli.prosthesis.phosphenes.blending import blended
 
 VALUES_AT_ONCE = 1 << 27
 # Past this the kernels, which skip the zeros of these tables, are the better way.
@@ -41,9 +42,7 @@ class DenseAxonMap(nn.Module):
         count = max(1, VALUES_AT_ONCE // max(self.segments.numel(), len(self.spread)))
         with torch.autocast(stimuli.device.type, enabled=False):
             percepts = torch.cat([self._strongest(part) for part in stimuli.split(count)])
-            if size := len(self.blending):
-                percepts = (self.blending @ percepts.unflatten(1, (size, size))).flatten(1)
-        return percepts
+            return blended(self.blending, percepts)
 
     def _strongest(self, stimuli: Tensor) -> Tensor:
         fields = self.spread @ stimuli.T

@@ -9,11 +9,10 @@ import numpy as np
 from retina_cli.core.storage.cache import Arrays
 from retina_cli.prosthesis.phosphenes.axon_map.constants import AxonMapConstants
 from retina_cli.prosthesis.phosphenes.axon_map.geometry import Geometry
-from retina_cli.prosthesis.phosphenes.base import PhospheneModel, PullBack, Quantity
+from retina_cli.prosthesis.phosphenes.base import KernelModel, PullBack, Quantity
+from retina_cli.prosthesis.phosphenes.blending import blended
 
 if TYPE_CHECKING:
-    import torch
-
     from retina_cli.prosthesis.phosphenes.axon_map.dense import DenseAxonMap
 
 # Comparing a segment with the strongest so far costs about as much as this many multiplications.
@@ -22,7 +21,7 @@ COST_OF_A_COMPARISON = 10
 FEW = 10
 
 
-class AxonMap(PhospheneModel):
+class AxonMap(KernelModel):
     """An electrode excites the axons that pass it, so its phosphene streaks along their path.
 
     Each pixel shows the signed field of largest magnitude along its axon, which is not linear in
@@ -63,35 +62,23 @@ class AxonMap(PhospheneModel):
 
     def percepts(self, stimuli: np.ndarray) -> np.ndarray:
         percepts, _ = _kernel(len(stimuli) <= FEW).percepts(self.geometry, stimuli, False)
-        return _blended(self.tables["blending"], percepts)
+        return blended(self.tables["blending"], percepts)
 
     def linearised(self, stimuli: np.ndarray) -> tuple[np.ndarray, PullBack]:
-        kernel, blending, shape = (
-            _kernel(len(stimuli) <= FEW),
-            self.tables["blending"],
-            stimuli.shape,
-        )
+        kernel, blending = _kernel(len(stimuli) <= FEW), self.tables["blending"]
         percepts, winners = kernel.percepts(self.geometry, stimuli, True)
-        percepts_shape = percepts.shape
+        shape, percepts_shape = stimuli.shape, percepts.shape
 
         def pull_back(upstream: np.ndarray) -> np.ndarray:
             # The kernels check neither types nor bounds.
             upstream = np.ascontiguousarray(upstream, np.float32).reshape(percepts_shape)
             out = np.empty(shape, np.float32)
-            kernel.gradients(self.geometry, _blended(blending.T, upstream), winners, out)
+            kernel.gradients(self.geometry, blended(blending.T, upstream), winners, out)
             return out
 
-        return _blended(blending, percepts), pull_back
+        return blended(blending, percepts), pull_back
 
-    def differentiable_percepts(self, stimuli: "torch.Tensor") -> "torch.Tensor":
-        from retina_cli.prosthesis.phosphenes.gradients import kernel_percepts
-
-        if stimuli.is_cpu:
-            return kernel_percepts(self, stimuli)
-        return self._dense.to(stimuli.device)(stimuli)
-
-    @cached_property
-    def _dense(self) -> "DenseAxonMap":
+    def build_dense(self) -> "DenseAxonMap":
         from retina_cli.prosthesis.phosphenes.axon_map.dense import DenseAxonMap
 
         return DenseAxonMap(self.geometry, len(self.layout), self.tables["blending"])
@@ -102,9 +89,3 @@ def _kernel(few: bool) -> ModuleType:
     from retina_cli.prosthesis.phosphenes.axon_map import batch_kernel, single_kernel
 
     return single_kernel if few else batch_kernel
-
-
-def _blended(blending: np.ndarray, percepts: np.ndarray) -> np.ndarray:
-    if size := len(blending):
-        return (blending @ percepts.reshape(-1, size, size)).reshape(percepts.shape)
-    return percepts

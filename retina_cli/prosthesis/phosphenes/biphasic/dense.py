@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from retina_cli.prosthesis.phosphenes.biphasic.effects import Effects
 from retina_cli.prosthesis.phosphenes.biphasic.geometry import Geometry
+from retina_cli.prosthesis.phosphenes.blending import blended
 
 VALUES_AT_ONCE = 1 << 26
 # An axon with less than this share of the brightest phosphene is dark.
@@ -39,9 +40,7 @@ class DenseBiphasic(nn.Module):
             parts = stimuli.split(max(1, VALUES_AT_ONCE // values))
             percepts = stimuli.new_zeros(len(stimuli), self.resolution**2)
             percepts[:, self.pixels] = torch.cat([self._strongest(part) for part in parts])
-            if size := len(self.blending):
-                percepts = (self.blending @ percepts.unflatten(1, (size, size))).flatten(1)
-        return percepts
+            return blended(self.blending, percepts)
 
     def _strongest(self, stimuli: Tensor) -> Tensor:
         brightness, size, streak = (each[:, None] for each in self.effects(stimuli))

@@ -6,21 +6,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from retina_cli.core.storage.cache import Arrays
-from retina_cli.prosthesis.phosphenes.base import PhospheneModel, PullBack, Quantity
+from retina_cli.prosthesis.phosphenes.base import KernelModel, PullBack, Quantity
 from retina_cli.prosthesis.phosphenes.biphasic.effects import BiphasicConstants, Effects
 from retina_cli.prosthesis.phosphenes.biphasic.geometry import Geometry, build_geometry
 from retina_cli.prosthesis.phosphenes.biphasic.interpolation import AT_THRESHOLD
+from retina_cli.prosthesis.phosphenes.blending import blended
 
 if TYPE_CHECKING:
-    import torch
-
     from retina_cli.prosthesis.phosphenes.biphasic.dense import DenseBiphasic
 
 # Each takes as long as this many of the Axon Map's multiplications, with half the electrodes on.
 COST_OF_A_GAUSSIAN, COST_OF_A_SEGMENT, COST_OF_A_COMPARISON = 9, 48, 14
 
 
-class Biphasic(PhospheneModel):
+class Biphasic(KernelModel):
     """The Axon Map, with each phosphene's brightness, width and length set by its pulse train.
 
     A stimulus is (electrodes, 3): amplitude in multiples of threshold, frequency in Hz, and phase
@@ -83,20 +82,13 @@ class Biphasic(PhospheneModel):
         percepts, phosphenes, winners = self._simulate(factors, track=True)
 
         def pull_back(upstream: np.ndarray) -> np.ndarray:
-            upstream = self._blended(upstream, self.geometry.blending.T)
+            upstream = blended(self.geometry.blending.T, upstream)
             upstream = np.ascontiguousarray(upstream, np.float32).reshape(percepts.shape)
             out = np.empty_like(phosphenes)
             kernel.gradients(self.geometry, phosphenes, upstream, winners, out)
             return self.effects.pull_back(stimuli, size, streak, out * self._scales)
 
         return percepts, pull_back
-
-    def differentiable_percepts(self, stimuli: "torch.Tensor") -> "torch.Tensor":
-        from retina_cli.prosthesis.phosphenes.gradients import kernel_percepts
-
-        if stimuli.is_cpu:
-            return kernel_percepts(self, stimuli)
-        return self._dense.to(stimuli.device)(stimuli)
 
     def _simulate(
         self, factors: tuple[np.ndarray, ...], track: bool
@@ -109,7 +101,7 @@ class Biphasic(PhospheneModel):
         out = np.zeros((count, self.resolution**2), np.float32)
         winners = np.empty((count, len(geometry.pixels) * track), np.int32)
         kernel.percepts(geometry, phosphenes, phosphenes[1].argsort(), whole, out, winners)
-        return self._blended(out, geometry.blending), phosphenes, winners
+        return blended(geometry.blending, out), phosphenes, winners
 
     @cached_property
     def _scales(self) -> np.ndarray:
@@ -117,14 +109,7 @@ class Biphasic(PhospheneModel):
         scales = np.broadcast_arrays(self.layout.alive, self.effects.rho**2, self.effects.lam**2)
         return np.array(scales, np.float32)[:, None]
 
-    @staticmethod
-    def _blended(images: np.ndarray, blending: np.ndarray) -> np.ndarray:
-        if size := len(blending):
-            return (blending @ images.reshape(-1, size, size)).reshape(images.shape)
-        return images
-
-    @cached_property
-    def _dense(self) -> "DenseBiphasic":
+    def build_dense(self) -> "DenseBiphasic":
         from retina_cli.prosthesis.phosphenes.biphasic.dense import DenseBiphasic
 
         return DenseBiphasic(self.geometry, self.effects, self.layout.alive, self.resolution)

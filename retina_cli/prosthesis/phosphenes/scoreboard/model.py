@@ -8,8 +8,8 @@ import numpy as np
 
 from retina_cli.core.storage.cache import Arrays
 from retina_cli.prosthesis.phosphenes.base import (
+    KernelModel,
     PhospheneConstants,
-    PhospheneModel,
     PullBack,
     Quantity,
 )
@@ -20,8 +20,6 @@ from retina_cli.prosthesis.phosphenes.scoreboard.tables import (
 )
 
 if TYPE_CHECKING:
-    import torch
-
     from retina_cli.prosthesis.phosphenes.scoreboard.dense import DenseScoreboard
 
 
@@ -31,7 +29,7 @@ class LinearMap(NamedTuple):
     multiplications: int
 
 
-class Scoreboard(PhospheneModel):
+class Scoreboard(KernelModel):
     """Each electrode gives a round Gaussian phosphene, and the phosphenes add.
 
     References:
@@ -56,13 +54,6 @@ class Scoreboard(PhospheneModel):
     def linearised(self, stimuli: np.ndarray) -> tuple[np.ndarray, PullBack]:
         return self._map.forward(stimuli), self._map.transposed
 
-    def differentiable_percepts(self, stimuli: "torch.Tensor") -> "torch.Tensor":
-        from retina_cli.prosthesis.phosphenes.gradients import kernel_percepts
-
-        if stimuli.is_cpu:
-            return kernel_percepts(self, stimuli)
-        return self._dense.to(stimuli.device)(stimuli)
-
     @cached_property
     def _map(self) -> LinearMap:
         tables, shape = self.tables, (len(self.layout), self.resolution**2)
@@ -71,8 +62,7 @@ class Scoreboard(PhospheneModel):
             return LinearMap(matrix.__rmatmul__, matrix.T.__rmatmul__, matrix.size)
         return (_sparse_map if "values" in tables else _lattice_map)(tables, *shape)
 
-    @cached_property
-    def _dense(self) -> "DenseScoreboard":
+    def build_dense(self) -> "DenseScoreboard":
         from retina_cli.prosthesis.phosphenes.scoreboard.dense import DenseScoreboard
 
         return DenseScoreboard(self.layout, self.tables["pixel_microns"], self.constants.rho_um)
