@@ -135,10 +135,8 @@ def trials(path: Path, runs: Sequence[Run]) -> Figure:
     if not scored:
         raise RetinaError(f"Every trial of {path} failed, so there is nothing to draw.")
     scored.sort(key=lambda trial: trial.value or 0)
-    values, score = (
-        np.array([trial.value for trial in scored]),
-        tasks.task_of(runs[0].model).validation,
-    )
+    values = np.array([trial.value for trial in scored])
+    score = tasks.task_of(runs[0].model).validation
     columns = {
         name: _axis(kind, [trial.choice[name] for trial in scored])
         for name, kind in (sweep.grid or sweep.space).items()
@@ -173,9 +171,8 @@ def _axis(kind: Range | list, chosen: list) -> tuple[list[float], dict[float, st
     """Each trial's height in [0, 1], and the labels along the axis."""
     if isinstance(kind, list):
         heights = np.linspace(0, 1, len(kind)).tolist()
-        return [heights[kind.index(value)] for value in chosen], dict(
-            zip(heights, map(str, kind), strict=True)
-        )
+        labels = dict(zip(heights, map(str, kind), strict=True))
+        return [heights[kind.index(value)] for value in chosen], labels
     scale = np.log if kind.log else np.asarray
     heights = np.interp(scale(chosen), scale([kind.low, kind.high]), [0, 1]).tolist()
     return heights, {0: f"{kind.low:.3g}", 1: f"{kind.high:.3g}"}

@@ -10,6 +10,7 @@ from typing import Any
 
 from retina_cli import tasks
 from retina_cli.core.errors import Damaged, RetinaError, require_extra
+from retina_cli.core.reporting.labels import option_key
 from retina_cli.core.reporting.progress import log
 from retina_cli.core.reporting.records import Record
 from retina_cli.core.settings import Settings
@@ -195,10 +196,7 @@ def sweep_records(path: Path) -> Iterator[Record]:
         key=lambda trial: (trial.status != "finished", trial.value is None, -(trial.value or 0))
     )
     for trial in trials:
-        # The option `run` must not hide the record's key of that name.
-        choice = {
-            "run_length" if key == "run" else key: value for key, value in trial.choice.items()
-        }
+        choice = {option_key(name): value for name, value in trial.choice.items()}
         labels = {"trial": trial.number, "status": trial.status} | choice
         if trial.status == "failed":
             heading = dict.fromkeys(("run", "model", "data", "seed", "params"))

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 from distributed import Client
-from support import manifest, records, refusal, retina, start, wait_until
+from support import manifest, records, refusal, retina
 
 from retina_cli.core.training import cluster as module
+from retina_cli.prosthesis.data import pairs
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +21,12 @@ def cluster(tmp_path_factory):
 
     def dask(command):
         words = f"{command} --no-dashboard --dashboard-address 127.0.0.1:0".split()
-        environment = os.environ | {"OMP_NUM_THREADS": "1"}
+        # An idle Dask process would spend its time watching itself.
+        environment = os.environ | {
+            "OMP_NUM_THREADS": "1",
+            "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+            "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "1s",
+        }
         return subprocess.Popen(
             [sys.executable, "-m", "dask", *words],
             cwd=folder,
@@ -42,9 +48,9 @@ def cluster(tmp_path_factory):
             process.wait()
 
 
-def test_seeds_and_sweeps_run_on_workers(cluster, recording):
+def test_seeds_and_sweeps_run_on_workers(cluster, flicker):
     Path("data").mkdir()
-    Path("data/recording.zarr").symlink_to(recording)
+    Path("data/recording.zarr").symlink_to(flicker)
     printed = retina("train --model ln --steps 3 --seeds 2 --scheduler", cluster[0])
     assert sorted(printed.split()) == ["runs/ln-seed0", "runs/ln-seed1"]
     assert "±" in retina("eval --table")
@@ -66,13 +72,20 @@ def test_a_worker_that_cannot_see_the_output_is_named(cluster):
         next(module.run_tasks([os.getpid], cluster[0], Path("/proc/self/cwd/out")))
 
 
-def test_pairs_survive_a_killed_worker(cluster):
+def test_pairs_survive_a_killed_worker(cluster, monkeypatch):
     address, workers = cluster
-    command = start("gen-pairs --n 100k -o remote --scheduler", address)
-    wait_until(lambda: any(Path().glob("remote.partial/scratch/*.json")), command)
-    workers[0].kill()
-    assert command.communicate()[0] == "remote\n"
-    retina("gen-pairs --n 100k -o local")
+    monkeypatch.setattr(pairs, "CHUNKS_PER_SHARD", 1)
+    command, ended = "gen-pairs --n 12k", []
+    retina(f"{command} -o local")
+
+    def killing_after_the_first(*arguments, **options):
+        for result in module.run_tasks(*arguments, **options):
+            workers[0].kill()
+            ended.append(result)
+            yield result
+
+    monkeypatch.setattr(pairs, "run_tasks", killing_after_the_first)
+    assert retina(f"{command} -o remote --scheduler", address) == "remote\n" and len(ended) > 8
     assert manifest("remote").files == manifest("local").files
 
 

@@ -9,6 +9,7 @@ from PIL import Image
 from support import records, refusal, retina
 
 from retina_cli import Patient, Recording, Simulator, TrainedEncoder, TrainedModel, train
+from retina_cli.ganglion.analysis.sources import FieldSource
 from retina_cli.prosthesis.data.targets import Targets
 from retina_cli.studies import figures
 
@@ -111,11 +112,11 @@ def test_traces(plot, trained, recording):
     np.testing.assert_allclose(rates, predicted[np.round(100 * seconds).astype(int), 2])
 
 
-def test_seeds_and_noise_keep_configurations_apart(plot, recording):
+def test_seeds_and_noise_keep_configurations_apart(plot, flicker):
     for history in (5, 9):
         retina(
             f"train --model ln --steps 2 --seeds 2 --history {history} -o runs/{history} --data",
-            recording,
+            flicker,
         )
     r = np.reshape([record["r"] for record in records("robustness")], (2, 2, 3))
     (axes,) = plot("seeds")
@@ -129,15 +130,23 @@ def test_seeds_and_noise_keep_configurations_apart(plot, recording):
     )
 
 
-def test_scarcity(plot, recording):
-    for minutes in (0.1, 0.2):
-        train("ln", f"runs/{minutes}", data=recording, steps=2, train_minutes=minutes)
+def test_scarcity(plot, flicker):
+    for minutes in (0.05, 0.1):
+        train("ln", f"runs/{minutes}", data=flicker, steps=2, train_minutes=minutes)
     expected = [(record["train_minutes"], record["r"]) for record in records("eval")]
     np.testing.assert_allclose(lines(plot("scarcity")[0])["ln from scratch"], expected)
 
 
 @pytest.mark.parametrize("of_run", [True, False])
-def test_mosaic_and_cells(plot, trained, recording, of_run):
+def test_mosaic_and_cells(plot, trained, recording, of_run, monkeypatch):
+    measure, measured = FieldSource.fields.func, []
+
+    def measure_once(source):
+        if not measured:
+            measured.append(measure(source))
+        return measured[0]
+
+    monkeypatch.setattr(FieldSource, "fields", property(measure_once))
     source = trained("ln") if of_run else recording
     cells = [cell for cell in records("fields", source) if cell["polarity"]]
     outlines = [
@@ -156,9 +165,9 @@ def test_mosaic_and_cells(plot, trained, recording, of_run):
         assert np.corrcoef(panel.images[0].get_array().ravel(), expected.ravel())[0, 1] > 0.999
 
 
-def test_trials(plot, recording):
+def test_trials(plot, flicker):
     Path("study.toml").write_text('model = "ln"\n[fixed]\nsteps = 2\n[grid]\nhistory = [3, 9]')
-    best, _ = records("sweep study.toml --data", recording)
+    best, _ = records("sweep study.toml --data", flicker)
     (axes,) = plot("trials runs/study")
     assert axes.lines[1].get_ydata().tolist() == [[3, 9].index(best["history"]), 1]
 

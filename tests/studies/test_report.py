@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from support import records, refusal, retina
 
-from retina_cli import train
+from retina_cli import import_recording, train
 from retina_cli.core.settings import Settings
 from retina_cli.ganglion.data.writing import RecordingSource, Trial, write_recording
 from retina_cli.ganglion.evaluation.figures.traces import Responses
@@ -53,7 +53,7 @@ def run_on(folder, shape):
         [trial(3000)], 20, "counts", [trial(200), trial(200)], cells=NAMES, pixel_um=40
     )
     store = write_recording(folder / "lab.zarr", Settings(), lambda: source, False)
-    return train("ln", folder / "<script>$y^$", data=store, steps=100)
+    return train("ln", folder / "<script>$y^$", data=store)
 
 
 @pytest.fixture(scope="module")
@@ -110,6 +110,16 @@ def test_no_line_joins_trials_or_crosses_unknown_bins(run):
     skip = entry.skip
     assert stretches(predicted) == [[skip, 199], [200 + skip, 399]]
     assert stretches(recorded)[:3] == [[skip - 0.5, 99.5], [109.5, 199.5], [199.5 + skip, 299.5]]
+
+
+def test_a_bleached_trace_is_drawn_with_its_prediction():
+    movie = np.random.default_rng(0).integers(256, size=(1500, 2, 2), dtype=np.uint8)
+    trace = np.roll(movie[:, 0, 0], 2) / 255 + 100 - 5 * (np.arange(1500) >= 1350)
+    run = train("ln", data=import_recording("r", movie, trace, 20, units="trace"))
+    responses = Responses({"ln": ScoredFrames.for_runs([CellRun.load(run)], None, "cpu")[0]})
+    recorded, predicted = responses.chart(0, responses.rows_for([0])).lines
+    np.testing.assert_allclose(predicted.y, recorded.y[::2], atol=0.1)
+    assert "shifted" in responses.note
 
 
 def test_a_full_field_recording_gets_no_mosaic(tmp_path):

@@ -7,20 +7,20 @@ from support import EXAMPLES, kill_when, manifest, records, refusal, retina, sta
 from retina_cli.core import errors
 from retina_cli.studies.spaces import Sweep
 
-GRID = 'model = "ln"\nseeds = [0, 1]\n[fixed]\nsteps = 12\n[grid]\n'
+GRID = 'model = "ln"\nseeds = [0, 1]\n[fixed]\nsteps = 4\n[grid]\n'
 
 
-def test_a_killed_sweep_loses_and_repeats_nothing(recording):
+def test_a_killed_sweep_loses_and_repeats_nothing(flicker):
     Path("study.toml").write_text(GRID + "history = [5, 10, 15, 20]")
     kill_when(
         Path("runs/study.partial/trials/000001.json").exists,
-        start("sweep study.toml --data", recording),
+        start("sweep study.toml --data", flicker),
     )
     finished = {
         path.parent.name: path.stat().st_mtime_ns
         for path in Path().glob("runs/*/trial-*[0-9]/best*")
     }
-    rows = records("sweep study.toml --data", recording)
+    rows = records("sweep study.toml --data", flicker)
     assert sorted((row["history"], row["seed"]) for row in rows) == [
         (h, s) for h in (5, 10, 15, 20) for s in (0, 1)
     ]
@@ -32,9 +32,9 @@ def test_a_killed_sweep_loses_and_repeats_nothing(recording):
         "r" not in rows[0]
         and rows[0]["val_r"] + rows[1]["val_r"] >= rows[-1]["val_r"] + rows[-2]["val_r"]
     )
-    assert records("sweep study.toml --data", recording) == rows
+    assert records("sweep study.toml --data", flicker) == rows
     assert len(records("eval runs/study")) == 8
-    assert "ANOVA p" in retina("sweep study.toml --table --data", recording)
+    assert "ANOVA p" in retina("sweep study.toml --table --data", flicker)
 
 
 def test_failed_trials_are_recorded_and_the_sweep_goes_on(pairs):
@@ -47,12 +47,12 @@ def test_failed_trials_are_recorded_and_the_sweep_goes_on(pairs):
     assert Image.open(retina("plot trials runs/study").strip()).width > 400
 
 
-def test_a_search_stays_in_its_space_and_prunes(recording):
+def test_a_search_stays_in_its_space_and_prunes(flicker):
     Path("study.toml").write_text(
         'model = "ln"\ntrials = 9\n[fixed]\nepochs = 4\n[space]\n'
         "lr = {low = 1e-5, high = 0.1, log = true}\nhistory = {low = 2, high = 30}"
     )
-    rows = records("sweep study.toml --data", recording)
+    rows = records("sweep study.toml --data", flicker)
     assert len({row["lr"] for row in rows}) == 9 and all(2 <= row["history"] <= 30 for row in rows)
     assert (
         min(
@@ -62,11 +62,11 @@ def test_a_search_stays_in_its_space_and_prunes(recording):
     )
 
 
-def test_a_budget_in_time_ends_a_search(recording):
+def test_a_budget_in_time_ends_a_search(flicker):
     Path("study.toml").write_text(
         'model = "ln"\nminutes = 0.01\n[fixed]\nsteps = 2\n[space]\nlr = {low = 1e-5, high = 0.1}'
     )
-    assert {row["status"] for row in records("sweep study.toml --data", recording)} <= {
+    assert {row["status"] for row in records("sweep study.toml --data", flicker)} <= {
         "finished",
         "pruned",
     }

@@ -15,6 +15,8 @@ from retina_cli.core.reading.tree import Group, Node, find, one_array
 
 ArraySource = str | Path | np.ndarray
 """FILE, FILE:KEY, or the array itself."""
+# What is too large to hold whole is worked through in blocks of this many values.
+VALUES_AT_ONCE = 1 << 22
 
 
 def split_key(source: str | Path) -> tuple[Path, str | None]:
@@ -89,8 +91,14 @@ def open_node(source: str | Path) -> Node:
 
 
 def spans(length: int, size: int) -> Iterator[slice]:
-    """Consecutive slices of at most `size` that cover `length`."""
-    return (slice(start, min(start + size, length)) for start in range(0, length, max(size, 1)))
+    """Consecutive slices of at most `size` that cover `length`. A size of 0 counts as 1."""
+    size = max(size, 1)
+    return (slice(start, min(start + size, length)) for start in range(0, length, size))
+
+
+def blocks(length: int, values_a_row: int) -> Iterator[slice]:
+    """`spans` of as many rows as make a block, and of one at least."""
+    return spans(length, VALUES_AT_ONCE // values_a_row)
 
 
 def distinct_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from retina_cli.core.errors import Damaged, RetinaError
@@ -10,19 +11,22 @@ HDF5 = b"\x89HDF\r\n\x1a\n"
 FORMATS = {"npy": "a .npy file", "npz": "a .npz file", "hdf5": "an HDF5 file", "mat": "a MAT file"}
 RESAVE = "Save its arrays with numpy.save."
 UNPACK = "Unpack it first."
+TIFF = rb"II[*+]\x00|MM\x00[*+]"
 # The start of a file, its kind, and the way out.
-SIGNATURES = [
+PICTURE_SIGNATURES = [
+    (rb"\x89PNG", "a PNG picture", ""),
+    (rb"\xff\xd8\xff", "a JPEG picture", ""),
+    (rb"GIF8[79]a", "a GIF picture", ""),
+    (TIFF, "a TIFF picture", ""),
+    (rb"BM....\x00{4}|RIFF....WEBP|P[1-6]\s+[\d#]|....ftyp(hei|mif1|avif)", "a picture", ""),
+    (rb"....(ftyp|moov|mdat)|RIFF....AVI |\x1a\x45\xdf\xa3|\x00\x00\x01[\xb3\xba]", "a video", ""),
+]
+OTHER_SIGNATURES = [
     (rb"version https://git-lfs", "a Git LFS pointer", "Fetch the data with: git lfs pull"),
     (rb"(\.\./|/)*(\.git/)?annex/objects/", "a git-annex pointer", "Fetch it with: git annex get"),
     (rb"# Created by Octave", "an Octave text file", "Save it again with: save -v7"),
     (rb"(?i)\s*<(!doctype html|html)", "a web page", "Download the file itself."),
-    (rb"\x89PNG", "a PNG picture", ""),
-    (rb"\xff\xd8\xff", "a JPEG picture", ""),
-    (rb"GIF8[79]a", "a GIF picture", ""),
-    (rb"II[*+]\x00|MM\x00[*+]", "a TIFF picture", ""),
-    (rb"BM....\x00{4}|RIFF....WEBP|P[1-6]\s+[\d#]|....ftyp(hei|mif1|avif)", "a picture", ""),
     (rb"RIFF....WAVE", "a sound file", ""),
-    (rb"....(ftyp|moov|mdat)|RIFF....AVI |\x1a\x45\xdf\xa3|\x00\x00\x01[\xb3\xba]", "a video", ""),
     (rb"%PDF", "a PDF document", ""),
     (rb"\x80[\x02-\x05]|\([dl]p\d+\n", "a Python pickle", f"Loading it could run code. {RESAVE}"),
     (
@@ -40,7 +44,7 @@ def array_format(path: Path) -> str | None:
     """'npy', 'npz', 'hdf5' or 'mat', whatever the file is called. None for anything else."""
     if path.is_dir():
         return None
-    head, named_mat = _head(path), path.suffix.lower() == ".mat"
+    head, named_mat = head_of(path), path.suffix.lower() == ".mat"
     if head.startswith(b"\x93NUMPY"):
         return "npy"
     if head.startswith(b"PK") and any(name.endswith(".npy") for name in _members(path)):
@@ -62,18 +66,25 @@ def wrong_kind(path: Path, wanted: str) -> RetinaError:
     return Damaged(f"{path} is {kind}, not {wanted}. {way_out}".strip())
 
 
+def is_zarr(folder: Path) -> bool:
+    return any((folder / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
+def kind_unless_picture(path: Path, head: bytes) -> str | None:
+    """What a file is, if its first bytes show that it holds neither a picture nor a video."""
+    if _signature(head, PICTURE_SIGNATURES) or not (known := _signed_kind(path, head)):
+        return None
+    return known[0]
+
+
 def _kind(path: Path) -> tuple[str, str]:
     if path.is_dir():
-        if any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray")):
+        if is_zarr(path):
             return "a zarr store", RESAVE
         return "a folder", "Name a file in it."
-    if not (head := _head(path)):
+    if not (head := head_of(path)):
         return "an empty file", "Copy or save it again."
-    if form := array_format(path):
-        return FORMATS[form], ""
-    if head.startswith(b"PK"):
-        return _zip_kind(_members(path))
-    if known := _signature(head):
+    if known := _signed_kind(path, head):
         return known
     if head.startswith((b"\xff\xfe", b"\xfe\xff")):
         head = head.replace(b"\x00", b"")
@@ -86,8 +97,16 @@ def _kind(path: Path) -> tuple[str, str]:
     return "a text file", "Save its numbers with numpy.save."
 
 
-def _signature(head: bytes) -> tuple[str, str] | None:
-    found = ((kind, way) for start, kind, way in SIGNATURES if re.match(start, head, re.DOTALL))
+def _signed_kind(path: Path, head: bytes) -> tuple[str, str] | None:
+    if form := array_format(path):
+        return FORMATS[form], ""
+    return _zip_kind(_members(path)) if head.startswith(b"PK") else _signature(head)
+
+
+def _signature(
+    head: bytes, among: Sequence[tuple[bytes, str, str]] = (*PICTURE_SIGNATURES, *OTHER_SIGNATURES)
+) -> tuple[str, str] | None:
+    found = ((kind, way) for start, kind, way in among if re.match(start, head, re.DOTALL))
     return next(found, None)
 
 
@@ -101,7 +120,7 @@ def _zip_kind(names: list[str]) -> tuple[str, str]:
     return "a zip archive", UNPACK
 
 
-def _head(path: Path) -> bytes:
+def head_of(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(1024)
 

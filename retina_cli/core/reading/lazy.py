@@ -19,7 +19,7 @@ class LazyArray:
     missing_allowed: bool = False
     """Whether NaN may stand for a value that is not known. Infinity never may."""
     order: str | None = None
-    """The axes of a movie, where its file declares them: t is time, h rows, w columns, k colour."""
+    """Its axes, where its file declares them: t is time, h rows, w columns, k colour, c cells."""
     levels: tuple[float, float] | None = None
     """The values of black and white, where the file declares them."""
     frame_times: np.ndarray | None = None

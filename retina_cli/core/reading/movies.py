@@ -8,18 +8,17 @@ import numpy as np
 from retina_cli.core.errors import RetinaError
 from retina_cli.core.reading.arrays import LazyArray, spans
 from retina_cli.core.reading.folders import list_sources
+from retina_cli.core.reading.kinds import is_zarr
 from retina_cli.core.reading.picture_kinds import READABLE, TIFFS, UNREADABLE
 from retina_cli.core.reading.pictures import PIXELS_PER_BLOCK, read_frames
 from retina_cli.core.reading.samples import Picture, narrowest
 from retina_cli.core.storage.cache import temporary_file
 
-STORE_MARKERS = ("zarr.json", ".zgroup", ".zarray")
-
 
 def is_picture_source(path: Path) -> bool:
     """Whether it is a video, a picture or a TIFF file, or a folder that is not a store."""
     if path.is_dir():
-        return not any((path / marker).exists() for marker in STORE_MARKERS)
+        return not is_zarr(path)
     return path.suffix.lower() in READABLE | set(UNREADABLE)
 
 

@@ -1,8 +1,10 @@
 """Which files hold pictures or video, and what to call one that does not."""
 
+import re
 from pathlib import Path
 
 from retina_cli.core.errors import RetinaError
+from retina_cli.core.reading.kinds import TIFF, head_of, kind_unless_picture
 
 TIFFS = {".tif", ".tiff", ".btf", ".tf8"}
 STILLS = {
@@ -27,31 +29,16 @@ OTHERS = {
     **dict.fromkeys((".wav", ".mp3", ".m4a", ".flac"), "a sound file"),
     ".nwb": "an NWB file",
 }
-SIGNATURES = {
-    b"\x93NUMPY": "a NumPy array",
-    b"\x89HDF": "an HDF5 file",
-    b"MATLAB": "a MAT file",
-    b"PK\x03\x04": "a zip archive",
-    b"\x1f\x8b": "a gzip archive",
-    b"%PDF": "a PDF document",
-    b"version https://git-lfs": "a Git LFS pointer",
-    b"<!DOCTYPE html": "a web page",
-    b"<!doctype html": "a web page",
-}
-TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc")
 
 
 def reader_for(path: Path) -> str:
     """'tiff', 'video' or 'still'. A file that is none of them is refused by its kind."""
-    with path.open("rb") as file:
-        start = file.read(32)
-    suffix = path.suffix.lower()
+    start, suffix = head_of(path), path.suffix.lower()
     if kind := "a HEIC picture" if start[4:12] in HEIC_BRANDS else UNREADABLE.get(suffix):
         raise RetinaError(f"{path} is {kind}, which cannot be read. Convert it to PNG or JPEG.")
-    signed = next((kind for mark, kind in SIGNATURES.items() if start.startswith(mark)), None)
-    if kind := (OTHERS.get(suffix) or signed) if start else "empty":
+    if kind := (OTHERS.get(suffix) or kind_unless_picture(path, start)) if start else "empty":
         raise RetinaError(f"{path} is {kind}, not a picture or a video.")
-    if start.startswith(TIFF_SIGNATURES):
+    if re.match(TIFF, start):
         return "tiff"
     return "video" if suffix in VIDEOS else "still"

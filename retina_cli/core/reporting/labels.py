@@ -67,12 +67,16 @@ def series_names(records: Sequence[Record], along: Sequence[str] = ()) -> list[s
     ]
 
 
+def option_key(name: str) -> str:
+    """The option `run` must not hide the key that names a record's run."""
+    return "run_length" if name == "run" else name
+
+
 def _options(records: Sequence[Record]) -> Labels:
     """A column for each option in the records' `name=value` lists."""
     options = [dict(re.findall(r"(\w+)=(\S+)", str(each.get("options")))) for each in records]
-    # One option has the name of the column that names the run.
     return {
-        "run_length" if name == "run" else name: [each.get(name) for each in options]
+        option_key(name): [each.get(name) for each in options]
         for name in dict.fromkeys(name for each in options for name in each)
     }
 

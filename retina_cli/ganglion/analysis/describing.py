@@ -1,5 +1,7 @@
 """From cells' filters to the words and numbers that describe them."""
 
+from functools import cache
+
 import numpy as np
 from scipy import ndimage
 
@@ -32,7 +34,8 @@ def describe(
     filters = [cell.filter.by_check(checks) for cell in cells]
     separated = [each.separated() for each in filters]
     traces = sample.project(np.stack([image[..., None] * tint for image, _, tint in separated]))
-    is_white = Correlations.of(sample).is_white
+    # That takes a pass over the movie, and only ON-OFF cells ask.
+    is_white = cache(lambda: Correlations.of(sample).is_white)
 
     def field(at: int) -> ReceptiveField | None:
         own, (image, linear, tint) = filters[at], separated[at]
@@ -49,7 +52,7 @@ def describe(
         if len(own.maps) > 1 or len(tint) > 1:
             share = float(np.linalg.norm(surround) / np.linalg.norm(centre))
             outline = outline._replace(surround=share)
-        if polarity == "ON-OFF" and is_white:
+        if polarity == "ON-OFF" and is_white():
             pooled = _contrast_map(sample.of_cells([at]), course, tint, outline.place)
             wider = fit_outline(pooled, outline.place._replace(size=2 * outline.place.size), False)
             if wider.place.size > POOLED_SIZE * outline.place.size:
@@ -89,8 +92,10 @@ def _colour_weights(
     return own * main, np.append(overall, 1)
 
 
-def _contrast_map(cell: Excerpt, course: np.ndarray, tint: np.ndarray, unit: Place) -> np.ndarray:
-    """(H, W): how the responses go with the squared output of a filter like `unit`, at each place.
+def _contrast_map(
+    cell: Excerpt, course: np.ndarray, tint: np.ndarray, subunit: Place
+) -> np.ndarray:
+    """(H, W): how the responses go with the squared output of a filter like `subunit`, by place.
 
     It is as wide as that filter for a cell that has only one, and else as wide as their pool.
     """
@@ -101,7 +106,7 @@ def _contrast_map(cell: Excerpt, course: np.ndarray, tint: np.ndarray, unit: Pla
         pixels, rows = grey.reshape(len(grey), -1), np.arange(len(course) - 1, len(grey))
         padded = np.pad(pixels, ((0, 0), (0, -total.size % NARROW)))
         filtered = filtered_rows(padded, course, rows)[:, : total.size].reshape(-1, *total.shape)
-        blurred = ndimage.gaussian_filter(filtered, unit.size, mode="constant", axes=(1, 2))
+        blurred = ndimage.gaussian_filter(filtered, subunit.size, mode="constant", axes=(1, 2))
         energy = np.square(blurred)
         total += np.tensordot(responses[span][rows], energy - energy.mean(axis=0), 1)
     return total

@@ -36,16 +36,24 @@ def recording_fields(recording: Recording) -> Fields:
     check_usable(recording, 0)
     training = recording.bin_splits["train"]
     fit = fit_cells(recording, training, rank=RANK, bins_for_links=SAMPLED_BINS)
-    return fields_of(fit, recording, 0, fit.predictions)
+    sample = Excerpt.of(recording, training, fit.lags, most_bins=SAMPLED_BINS)
+    return fields_of(fit, recording, sample, fit.predictions)
 
 
 def fields_of(
-    fit: LinearFit, recording: Recording, first_lag: int, predict: Callable[[Excerpt], np.ndarray]
+    fit: LinearFit,
+    recording: Recording,
+    training: Excerpt,
+    predict: Callable[[Excerpt], np.ndarray],
 ) -> Fields:
-    """Only a cell whose held-out responses go with `predict`'s gets its field."""
-    training, validation, test = (
+    """Only a cell whose held-out responses go with `predict`'s gets its field.
+
+    `training` is a sample of that split, at the lags of the fit.
+    """
+    first_lag = training.first_lag
+    validation, test = (
         Excerpt.of(recording, recording.bin_splits[name], fit.lags, first_lag, SAMPLED_BINS // part)
-        for name, part in (("train", 1), ("val", 1), ("test", 4))
+        for name, part in (("val", 1), ("test", 4))
     )
     held_out = [each for each in (validation, test) if each.pieces]
     predicted = np.hstack(list(map(predict, held_out)))
@@ -59,7 +67,9 @@ def fields_of(
         active = np.array([(np.nan_to_num(y) != 0).mean(1) for y in (training.responses, recorded)])
         uneven = np.flatnonzero(active.max(axis=0) > UNEVEN * active.min(axis=0))
         if lost := [at for at in uneven.tolist() if cells[at].p > LEVEL]:
-            _measure_while_active(cells, lost, fit, recording, lags_ms)
+            ranges = sorted(recording.bin_splits["train"] + recording.bin_splits["val"])
+            whole = Excerpt.of(recording, ranges, fit.lags, first_lag)
+            _measure_while_active(cells, lost, fit, whole, lags_ms)
     checks, pixel_um = training.checks, recording.facts.pixel_um
     height, width = np.where(np.greater(checks.shape, 1), checks.frame, 1).tolist()
     channels = training.frame_shape[2]
@@ -91,11 +101,9 @@ def _add_fields(cells: list[Cell], fit: LinearFit, training: Excerpt, lags_ms: n
 
 
 def _measure_while_active(
-    cells: list[Cell], lost: list[int], fit: LinearFit, recording: Recording, lags_ms: np.ndarray
+    cells: list[Cell], lost: list[int], fit: LinearFit, whole: Excerpt, lags_ms: np.ndarray
 ) -> None:
     """Fit and test these cells again, on the part of the recording in which each was there."""
-    ranges = sorted(recording.bin_splits["train"] + recording.bin_splits["val"])
-    whole = Excerpt.of(recording, ranges, fit.lags, first_lag=int(lags_ms[0] > 0))
     activity = {at: np.flatnonzero(np.nan_to_num(whole.responses[at])) for at in lost}
     if not (lost := [at for at in lost if len(activity[at]) >= FEWEST_ACTIVE]):
         return
@@ -106,10 +114,8 @@ def _measure_while_active(
         first, cut, last = np.quantile(activity[at], [0, 1 - OWN_HELD_OUT, 1]).astype(int)
         fitted[row, first:cut] = whole.responses[at, first:cut]
         held_out[row, cut:last] = whole.responses[at, cut:last]
-    training, decays = (
-        replace(whole, responses=fitted),
-        np.array([fit.cells[at].decay for at in lost]),
-    )
+    training = replace(whole, responses=fitted)
+    decays = np.array([fit.cells[at].decay for at in lost])
     own = with_links(training, fit_filters(training.without_decay(decays), RANK), decays)
     found = _tested(names, own.predictions(whole), held_out, whole.bins, fit.lags)
     _add_fields(found, own, training, lags_ms)

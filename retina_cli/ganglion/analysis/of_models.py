@@ -34,7 +34,7 @@ def model_fields(model: TrainedModel, recording: Recording) -> Fields:
     """
     readout, lag = model.network.readout(), model.first_lag
     lags, decays = model.history - readout.session.decay_bins, readout.decays.cpu().numpy()
-    excerpt = partial(Excerpt.of, recording, recording.bin_splits["train"], lags, lag)
+    excerpt = partial(Excerpt.of, recording, recording.bin_splits["train"], first_lag=lag)
     levels = model.levels_of(recording)
 
     def respond(start: int, stop: int) -> np.ndarray:
@@ -48,8 +48,10 @@ def model_fields(model: TrainedModel, recording: Recording) -> Fields:
     if isinstance(readout, LNReadout):
         filters = _own_filters(readout)
     else:
-        filters = fit_filters(excerpt(BINS_SHOWN, respond).without_decay(decays), RANK)
-    return fields_of(with_links(excerpt(SAMPLED_BINS), filters, decays), recording, lag, predict)
+        shown = excerpt(lags, most_bins=BINS_SHOWN, respond=respond)
+        filters = fit_filters(shown.without_decay(decays), RANK)
+    training = excerpt(filters[0].courses.shape[1], most_bins=SAMPLED_BINS)
+    return fields_of(with_links(training, filters, decays), recording, training, predict)
 
 
 def _own_filters(readout: LNReadout) -> list[Filter]:
@@ -97,7 +99,7 @@ def _with_length(movies: Tensor, length: float) -> Tensor:
 def _gradients(model: TrainedModel, windows: Tensor, cells: list[int]) -> Tensor:
     """The gradient of `cells[i]`'s response for window i."""
     gradients: list[Tensor] = []
-    for rows in spans(len(windows), max(1, PIXELS_PER_BATCH // windows[0].numel())):
+    for rows in spans(len(windows), PIXELS_PER_BATCH // windows[0].numel()):
         # cuDNN differentiates a recurrent layer only while it is training.
         with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
             batch = windows[rows].detach().requires_grad_()

@@ -63,9 +63,8 @@ def _covariances(excerpt: Excerpt, maps: np.ndarray, baseline: np.ndarray) -> np
         if trace.any() and spikes.sum() > 0:
             windows = lagged((trace - trace.mean()) / trace.std(), excerpt.lags, rows)
             shift = spikes @ windows / spikes.sum() - windows.mean(axis=0)
-            found[cell] = triggered_covariance(windows, spikes) / spikes.sum() - np.outer(
-                shift, shift
-            )
+            moments = triggered_covariance(windows, spikes) / spikes.sum()
+            found[cell] = moments - np.outer(shift, shift)
     return found
 
 

@@ -1,10 +1,12 @@
 """Whether responses follow the movie in time, judged on a sample at every possible lag."""
 
 from dataclasses import dataclass
+from functools import cache, partial
+from typing import Self
 
 import numpy as np
 
-from retina_cli.core.reading.arrays import spans
+from retina_cli.core.reading.arrays import blocks, spans
 from retina_cli.ganglion.data.rows import Rows
 
 # The sample: frames from the start, pooled to at most this many patches a side, and the most active
@@ -51,40 +53,66 @@ def latest_lag(units: str, frame_rate: float) -> float:
     return max(LATEST_SECONDS[units], 3 / frame_rate)
 
 
+@dataclass
+class _Start:
+    """What the first frames of a recording show of how its cells follow the movie."""
+
+    cells: np.ndarray
+    """The most active ones."""
+    alignment: Alignment
+    filters: np.ndarray
+    """(cells, patches, lags), with zeros where chance could explain a value."""
+
+    @classmethod
+    def of(cls, frames: Rows, responses: Rows, frame_rate: float, units: str, count: int) -> Self:
+        from scipy import fft
+
+        active, latest = _active_cells(frames, responses, count), latest_lag(units, frame_rate)
+        movie, cells = _spectra(frames, responses, 0, count, active)
+        reach = min(round(latest * frame_rate) + 1, FEWEST_FRAMES // 2)
+        movie, total, filters = movie.conj(), np.zeros(count), []
+        for cell in cells:
+            correlations = fft.irfft(movie * cell, count)
+            squares = np.square(correlations)
+            variance = np.maximum(squares.mean(axis=1, keepdims=True), 1e-30)
+            total += (squares / variance).max(axis=0)
+            scores = correlations[:, :reach] / np.sqrt(variance)
+            filters.append(np.where(np.abs(scores) > BEYOND_CHANCE, scores, 0))
+        lags = (np.arange(count) - count // 2) / frame_rate
+        return cls(
+            active, Alignment(lags, _standing_out(np.sqrt(total)), latest), np.stack(filters)
+        )
+
+
 def measure_alignment(
     frames: Rows, responses: Rows, frame_rate: float, units: str
 ) -> Alignment | None:
     """None for a recording too short to tell."""
-    from scipy import fft
-
-    if not (count := _sample_length(frames, len(frames))):
-        return None
-    movie, cells = _spectra(frames, responses, 0, count, _active_cells(frames, responses, count))
-    movie, total = movie.conj(), np.zeros(count)
-    for cell in cells:
-        squares = np.square(fft.irfft(movie * cell, count))
-        total += (squares / np.maximum(squares.mean(axis=1, keepdims=True), 1e-30)).max(axis=0)
-    lags = (np.arange(count) - count // 2) / frame_rate
-    return Alignment(lags, _standing_out(np.sqrt(total)), latest_lag(units, frame_rate))
+    count = _sample_length(frames, len(frames))
+    return _Start.of(frames, responses, frame_rate, units, count).alignment if count else None
 
 
-def measure_slips(
+def measure_alignment_and_slips(
     frames: Rows, responses: Rows, clip: int, frame_rate: float, units: str
-) -> dict[str, float]:
-    """Seconds by which the "end" and the "test" clip, which starts at frame `clip`, have slipped.
+) -> tuple[Alignment | None, dict[str, float]]:
+    """Also the seconds by which the "end" and the "test" clip, from frame `clip` on, slipped."""
+    # In a long recording, the two take the same sample.
+    start = cache(partial(_Start.of, frames, responses, frame_rate, units))
+    whole, third = (_sample_length(frames, available) for available in (len(frames), clip // 3))
+    return (
+        start(whole).alignment if whole else None,
+        _slips(frames, responses, clip, frame_rate, start(third)) if third else {},
+    )
 
-    Filters from the start predict those parts. A part has slipped if its responses match that
-    prediction clearly, and far better at a shift than at none.
-    """
+
+def _slips(
+    frames: Rows, responses: Rows, clip: int, frame_rate: float, first: _Start
+) -> dict[str, float]:
+    """Filters from the start predict the later parts. A part has slipped if its responses match
+    that prediction clearly, and far better at a shift than at none."""
     from scipy import fft
 
-    if not (count := _sample_length(frames, clip // 3)):
-        return {}
-    active, slips = _active_cells(frames, responses, count), {}
-    movie, cells = _spectra(frames, responses, 0, count, active)
-    reach = min(round(latest_lag(units, frame_rate) * frame_rate) + 1, FEWEST_FRAMES // 2)
-    movie = movie.conj()
-    filters = np.stack([_clear_part(fft.irfft(movie * cell, count), reach) for cell in cells])
+    count, filters, slips = len(first.alignment.lags), first.filters, {}
     parts = {
         "end": (clip - count, count),
         "test": (clip, _sample_length(frames, min(len(frames) - clip, count))),
@@ -92,7 +120,7 @@ def measure_slips(
     for part, (start, length) in parts.items():
         if not (length and filters.any()):
             continue
-        movie, cells = _spectra(frames, responses, start, length, active)
+        movie, cells = _spectra(frames, responses, start, length, first.cells)
         predicted = np.zeros_like(cells)
         for spectrum, each in zip(predicted, filters, strict=True):
             used = each.any(axis=1)
@@ -133,18 +161,10 @@ def _spectra(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Those of a stretch's patches, and of its cells."""
     stretch, pixels = frames.part(start, start + count), int(np.prod(frames.shape[1:]))
-    blocks = spans(count, max(1, (1 << 22) // pixels))
-    patches = np.concatenate([_pooled(stretch[rows]) for rows in blocks])
+    patches = np.concatenate([_pooled(stretch[rows]) for rows in blocks(count, pixels)])
     values = _by_frame(frames, responses, start, count, cells)
     centred = (values - values.mean(axis=0)).filled(0).astype(np.float32)
     return _whitened_spectra(patches), _whitened_spectra(centred)
-
-
-def _clear_part(correlations: np.ndarray, reach: int) -> np.ndarray:
-    """(patches, lags within reach), with zeros where chance could explain a value."""
-    noise = np.maximum(correlations.std(axis=1, keepdims=True), 1e-30)
-    scores = correlations[:, :reach] / noise
-    return np.where(np.abs(scores) > BEYOND_CHANCE, scores, 0)
 
 
 def _standing_out(by_lag: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from retina_cli.core.reading.arrays import spans
+from retina_cli.core.reading.arrays import blocks
 from retina_cli.ganglion.data.recordings import Recording
 from retina_cli.ganglion.data.rows import Rows
 from retina_cli.ganglion.data.splits import Ranges
@@ -24,7 +24,6 @@ MOST_PIXELS, MOST_CELLS = 64, 256
 TURNS_NEEDED, MOST_TURNS_A_FRAME = 96, 8
 # A run stores the stretch from every so many frames.
 STRIDE = 16
-VALUES_AT_ONCE = 1 << 22
 
 _RANDOM = np.frombuffer(hashlib.shake_128(b"stretch").digest(8 * (MOST_CELLS + 1)), "<i8") | 1
 _BASE, _WEIGHTS = _RANDOM[0], _RANDOM[1:]
@@ -45,7 +44,7 @@ class _Changes:
         columns = np.arange(min(most, width)) * 1_000_003 % width
         codes, turns = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
         before = np.zeros((1, len(columns)), np.int8)
-        for steps in spans(len(rows) - 1, max(1, VALUES_AT_ONCE // width)):
+        for steps in blocks(len(rows) - 1, width):
             values = rows[steps.start : steps.stop + 1].reshape(-1, width)[:, columns]
             signs = (values[1:] > values[:-1]).view(np.int8) - (values[1:] < values[:-1])
             turned = (np.diff(signs, axis=0, prepend=before) != 0).sum(axis=1)

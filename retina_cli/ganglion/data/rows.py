@@ -1,7 +1,7 @@
 """Reading any rows of a large array on disk, at the cost of those rows alone."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -14,6 +14,15 @@ from retina_cli.core.errors import Damaged
 def chunk_name(index: int, row_dimensions: int) -> str:
     """Where zarr keeps a chunk of whole rows, within its array's folder."""
     return f"c/{index}" + "/0" * row_dimensions
+
+
+def by_bin(read: Callable[[slice], np.ndarray], bins: slice, bins_per_frame: int) -> np.ndarray:
+    """The frame that is shown in each of these bins. `read` gives a slice of the frames."""
+    first = bins.start // bins_per_frame
+    frames = read(slice(first, -(-bins.stop // bins_per_frame)))
+    if bins_per_frame == 1:
+        return frames
+    return frames[np.arange(bins.start, bins.stop) // bins_per_frame - first]
 
 
 @dataclass(frozen=True)
@@ -73,9 +82,11 @@ class Rows:
             return self._read(rows, length)
         out = np.empty((len(rows), length, *self.shape[1:]), self.dtype)
         for row, clip in zip(rows, out if length else (), strict=False):
-            stored = np.arange(row, row + length) // self.repeat
-            clip[:] = self._read(stored[:1], stored[-1] - stored[0] + 1)[0, stored - stored[0]]
+            clip[:] = by_bin(self._stored, slice(row, row + length), self.repeat)
         return out
+
+    def _stored(self, rows: slice) -> np.ndarray:
+        return self._read(np.array([rows.start]), rows.stop - rows.start)[0]
 
     def _read(self, rows: np.ndarray, length: int) -> np.ndarray:
         out = np.empty((len(rows), length, *self.shape[1:]), self.dtype)

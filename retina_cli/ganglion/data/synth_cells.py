@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from retina_cli.core.reading.arrays import spans
+from retina_cli.core.reading.arrays import VALUES_AT_ONCE, spans
 from retina_cli.ganglion.data.synth_scenes import FRAME_RATE
 
 # Time courses run over lags 1 to 30, so no cell answers within the frame.
@@ -19,8 +19,6 @@ SURROUND_WIDTH, SURROUND_DELAY_FRAMES = 2.5, 2
 # A subunit's standard deviation over the centre's, and in pixels at the least.
 SUBUNIT_WIDTH, NARROWEST_SUBUNIT = 0.4, 0.5
 PEAK_SPIKES_PER_FRAME = 2.0
-VALUES_AT_ONCE = 1 << 22
-
 Movie = Callable[[slice], np.ndarray]
 
 

@@ -13,6 +13,8 @@ from retina_cli.core.errors import RetinaError
 from retina_cli.ganglion.data.recordings import Recording
 from retina_cli.ganglion.data.splits import Ranges
 
+MAX_HISTORY = 1000
+
 
 class Window(NamedTuple):
     """The `history` bins that predict the response at t. The newest is t - `first_lag`."""

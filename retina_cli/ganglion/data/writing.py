@@ -16,7 +16,7 @@ from retina_cli.core.resources import require_disk
 from retina_cli.core.settings import Settings
 from retina_cli.core.storage.stores import StoreDraft, write_store
 from retina_cli.ganglion.data import splits
-from retina_cli.ganglion.data.alignment import measure_alignment, measure_slips
+from retina_cli.ganglion.data.alignment import measure_alignment_and_slips
 from retina_cli.ganglion.data.levels import Levels, usual_levels
 from retina_cli.ganglion.data.missing import known_mean
 from retina_cli.ganglion.data.recordings import RECORDING, RecordingFacts, Units, sampled_extent
@@ -59,6 +59,8 @@ class RecordingSource:
     """Black and white, if the user or the file declares them."""
     pixel_um: float | None = None
     check_alignment: bool = False
+    refusal_if_no_lag: str | None = None
+    """For a doubtful clock: what to say unless the responses are seen to follow the movie."""
     notes: list[str] = field(default_factory=list)
 
     def add_repeats(self, repeats: Iterable[np.ndarray]) -> None:
@@ -119,12 +121,8 @@ def _fill(draft: StoreDraft, source: RecordingSource) -> RecordingFacts:
     )
     readers = [trial.frames for trial in trials]
     frames = _write_rows(draft, "frames", whole, readers, borders, frame.astype(pixel))
-    alignment, slips = None, {}
-    if source.check_alignment:
-        clip, sampling = borders[len(source.training)], (source.frame_rate, source.units)
-        with ThreadPoolExecutor(1) as second_core:
-            at_start = second_core.submit(measure_alignment, frames, responses, *sampling)
-            slips, alignment = measure_slips(frames, responses, clip, *sampling), at_start.result()
+    clip = borders[len(source.training)]
+    lag, slips = _timing(source, frames, responses, clip) if source.check_alignment else (None, {})
     small = {"borders": np.array(borders), "repeats": source.repeats, **source.truth}
     for name, array in small.items():
         if array is not None:
@@ -146,14 +144,26 @@ def _fill(draft: StoreDraft, source: RecordingSource) -> RecordingFacts:
         synthetic=bool(source.truth),
         splits={"train": training, "val": validation, "test": test},
         bins_per_frame=source.bins_per_frame,
-        levels=source.levels or _settled_levels(frames, frame.dtype, borders[len(source.training)]),
+        levels=source.levels or _settled_levels(frames, frame.dtype, clip),
         levels_declared=source.levels is not None,
         source_type=frame.dtype.name,
         pixel_um=source.pixel_um,
-        lag_s=alignment.best_lag() if alignment else None,
+        lag_s=lag,
         slips_s=slips,
         notes=source.notes,
     )
+
+
+def _timing(
+    source: RecordingSource, frames: Rows, responses: Rows, clip: int
+) -> tuple[float | None, dict[str, float]]:
+    """The lag at which the responses follow the movie, and the parts that have slipped."""
+    sampling = source.frame_rate, source.units
+    alignment, slips = measure_alignment_and_slips(frames, responses, clip, *sampling)
+    lag = alignment.best_lag() if alignment else None
+    if alignment and lag is None and source.refusal_if_no_lag:
+        raise RetinaError(source.refusal_if_no_lag)
+    return lag, slips
 
 
 def _settled_levels(frames: Rows, source_type: np.dtype, training: int) -> Levels:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from retina_cli.core.errors import RetinaError, UsageError, unknown
+from retina_cli.core.reading.arrays import spans
 from retina_cli.core.reporting.records import Record
 from retina_cli.core.storage.files import digest
 from retina_cli.ganglion.data import splits
@@ -27,6 +28,7 @@ from retina_cli.ganglion.runs import CellRun
 HELD_OUT_FROM = {"test": ("train", "val"), "val": ("train",)}
 # A trial of which this share is known goes whole: its quiet ends are too plain to be recognised.
 KNOWN_TRIAL = 0.9
+VALUES_SCORED_AT_ONCE = 1 << 19
 NOT_ON_RECORD = "its training frames are not on record"
 REPEATED_MOVIE = "the movie was also shown in training, and the responses are taken to be new"
 
@@ -111,8 +113,17 @@ class ScoredFrames:
         recording = self.recording
         repeats = recording.repeats if self.split == "test" else None
         to_counts = {"counts": 1, "rates": 1 / recording.bin_rate}.get(recording.units)
-        repeats = None if repeats is None else repeats[:, self.skip :][:, self.kept]
-        return cell_scores(self.predicted(sigma, seed), self.recorded(), repeats, to_counts)
+        predicted, recorded = self.predicted(sigma, seed), self.recorded()
+
+        def scores_of(cells: slice) -> dict[str, np.ndarray]:
+            own = None if repeats is None else repeats[:, self.skip :, cells][:, self.kept]
+            return cell_scores(predicted[:, cells], recorded[:, cells], own, to_counts)
+
+        # A few cells at a time, since scoring makes many copies of their repeats.
+        values_a_cell = len(recorded) * (1 if repeats is None else len(repeats))
+        groups = spans(len(recording.cells), VALUES_SCORED_AT_ONCE // values_a_cell)
+        parts = list(map(scores_of, groups))
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def _frames_for_all(

@@ -84,6 +84,7 @@ def bootstrap_interval(values: np.ndarray) -> tuple[float | None, float | None]:
     present = values[np.isfinite(values)]
     if len(present) < 2:
         return None, None
-    means = np.random.default_rng(0).choice(present, (RESAMPLES, len(present))).mean(axis=1)
+    random = np.random.default_rng(0)
+    means = [random.choice(present, len(present)).mean() for _ in range(RESAMPLES)]
     low, high = np.percentile(means, [2.5, 97.5]).tolist()
     return low, high

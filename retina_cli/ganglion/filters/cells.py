@@ -10,15 +10,16 @@ from retina_cli.core.reading.arrays import spans
 from retina_cli.ganglion.data.missing import known_mean
 from retina_cli.ganglion.data.recordings import Recording
 from retina_cli.ganglion.data.splits import Ranges
+from retina_cli.ganglion.data.windows import MAX_HISTORY
 from retina_cli.ganglion.filters.excerpts import Excerpt, persistence
 from retina_cli.ganglion.filters.filter import Filter
-from retina_cli.ganglion.filters.fitting import VALUES_AT_ONCE, fit_filters
+from retina_cli.ganglion.filters.fitting import VALUES_A_GROUP, fit_filters
 from retina_cli.ganglion.filters.links import Link, standardised
 from retina_cli.ganglion.filters.regression import convolved
 from retina_cli.ganglion.filters.significance import LEVEL, shift_test
 
-# The first look back in time, and the limits on it in bins.
-SPIKE_SECONDS, TRACE_SECONDS, FEWEST_LAGS, MOST_LAGS = 1.0, 2.0, 8, 1000
+# The first look back in time, and the fewest bins that it spans.
+SPIKE_SECONDS, TRACE_SECONDS, FEWEST_LAGS = 1.0, 2.0, 8
 # A history takes no more than this share of a typical trial. To last this long, which a cell's
 # answer needs, it may take the larger share.
 TRIAL_SHARE, SHORT_TRIAL_SHARE, NEEDED_SECONDS = 0.4, 0.7, 0.5
@@ -97,7 +98,7 @@ def room_for_history(recording: Recording, training: Ranges) -> int:
     others = [np.diff(ranges).max() for ranges in recording.bin_splits.values() if ranges]
     shortest, needed = min(typical, *others), NEEDED_SECONDS * recording.bin_rate
     room = np.clip(needed, TRIAL_SHARE * shortest, SHORT_TRIAL_SHARE * shortest)
-    return int(np.clip(room, 1, MOST_LAGS))
+    return int(np.clip(room, 1, MAX_HISTORY))
 
 
 def fit_cells(
@@ -162,7 +163,7 @@ def _outputs(excerpt: Excerpt, filters: list[Filter]) -> np.ndarray:
     """(filters, bins)"""
     found = np.zeros((len(filters), excerpt.bins), np.float32)
     size = 2 * max(excerpt.bins, int(np.prod(excerpt.frame_shape)))
-    for group in spans(len(filters), max(1, VALUES_AT_ONCE // size)):
+    for group in spans(len(filters), VALUES_A_GROUP // size):
         traces = iter(excerpt.project(np.concatenate([each.maps for each in filters[group]])))
         for row, each in zip(found[group], filters[group], strict=True):
             for course in each.courses:

@@ -1,7 +1,7 @@
 """Pieces of a recording, with the responses in memory and the movie on disk."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 from typing import Self
 
@@ -12,11 +12,13 @@ from retina_cli.ganglion.data.recordings import Recording
 from retina_cli.ganglion.data.rows import Rows
 from retina_cli.ganglion.data.splits import Ranges
 from retina_cli.ganglion.data.windows import evenly_chosen
-from retina_cli.ganglion.filters.patterns import Checks
+from retina_cli.ganglion.filters.patterns import Checks, checks_of
 
 BINS_A_PIECE, PIXELS_A_PIECE = 1500, 1 << 23
 # A gigabyte. A recording that has more responses is sampled.
 MOST_RESPONSES = 1 << 28
+# Frames that each cell will read several times are held in memory, up to this many bytes.
+MOST_HELD_BYTES = 1 << 28
 LONGEST_DECAY = 0.98
 
 Responder = Callable[[int, int], np.ndarray]
@@ -33,12 +35,16 @@ class Excerpt:
     responses: np.ndarray
     """(cells, bins)"""
     lags: int
+    first_lag: int
+    """By how many bins each response comes after the row that it goes with."""
     bin_rate: float
     grey: float
     """Midway between black and white. Filters see pixels as their difference from it."""
     checks: Checks
     is_by_check: bool = False
     """Whether `frames` gives just one pixel of each check."""
+    held: Mapping[int, np.ndarray] = field(default_factory=dict)
+    """The frames of the pieces that are in memory, by each one's first bin."""
 
     @classmethod
     def of(
@@ -67,11 +73,8 @@ class Excerpt:
             stop += first_lag
             rows = respond(start, stop) if respond else recording.responses[start:stop]
             responses[:, span][:, lags - 1 :] = rows[lags - 1 + first_lag :].T
-        grey, checks = (
-            sum(recording.levels) / 2,
-            Checks.of(recording.frames, recording.store.content),
-        )
-        return cls(movie, pieces, responses, lags, recording.bin_rate, grey, checks)
+        grey, checks = sum(recording.levels) / 2, checks_of(recording)
+        return cls(movie, pieces, responses, lags, first_lag, recording.bin_rate, grey, checks)
 
     @property
     def bins(self) -> int:
@@ -91,11 +94,22 @@ class Excerpt:
     def frames(self) -> Iterator[np.ndarray]:
         """Each piece, as (bins, rows, columns, channels)."""
         for start, stop in self.pieces:
-            frames = self.movie[start:stop].reshape(stop - start, *self.checks.frame, -1)
-            yield self.checks.pick(frames) if self.is_by_check else frames
+            yield self.held[start] if start in self.held else self._read(start, stop)
+
+    def _read(self, start: int, stop: int) -> np.ndarray:
+        frames = self.movie[start:stop].reshape(stop - start, *self.checks.frame, -1)
+        return self.checks.pick(frames) if self.is_by_check else frames
+
+    def holding(self, bins: int) -> Self:
+        """With the frames of `sample(bins)` in memory, as far as they fit."""
+        room = MOST_HELD_BYTES // (int(np.prod(self.frame_shape)) * self.movie.dtype.itemsize)
+        sample = self.sample(bins)
+        pieces = zip(sample.pieces, sample.spans, strict=True)
+        held = {start: self._read(start, stop) for (start, stop), at in pieces if at.stop <= room}
+        return replace(self, held=held)
 
     def by_check(self) -> Self:
-        return replace(self, is_by_check=True)
+        return replace(self, is_by_check=True, held={})
 
     def sample(self, bins: int) -> Self:
         """About this many bins, from all over."""

@@ -20,7 +20,7 @@ from retina_cli.ganglion.filters.regression import FromAverage, FromFrames, Part
 from retina_cli.ganglion.filters.starts import start_at
 
 # Cells are taken in groups whose averages hold this many values.
-VALUES_AT_ONCE = 1 << 25
+VALUES_A_GROUP = 1 << 25
 # Over more than this many bins of white noise, an average with this much evidence is the filter.
 LONG_RECORDING, CLEAR_EVIDENCE = 20_000, 200
 # With this much, it is a good start for a regression.
@@ -45,7 +45,7 @@ def fit_filters(excerpt: Excerpt, rank: int) -> list[Filter]:
     fitter, cells = _Fitter(excerpt, rank), len(excerpt.responses)
     size, filters = excerpt.lags * int(np.prod(excerpt.frame_shape)), {}
     with progress("Finding fields", cells) as report:
-        for group in spans(cells, max(1, VALUES_AT_ONCE // size)):
+        for group in spans(cells, VALUES_A_GROUP // size):
             for cell, found in fitter.fit(excerpt.of_cells(group)):
                 filters[group.start + cell] = found.by_pixel(excerpt.checks)
                 report(len(filters))
@@ -61,15 +61,17 @@ class _Fitter:
     def fit(self, excerpt: Excerpt) -> Iterator[tuple[int, Filter]]:
         """Each cell's number and filter, in any order."""
         is_white, is_long = self.correlations.is_white, excerpt.bins > LONG_RECORDING
-        sums = triggered_sums(excerpt if is_white else excerpt.sample(BINS_TO_REGRESS))
+        sample = excerpt.sample(BINS_TO_REGRESS)
+        sums = triggered_sums(excerpt if is_white else sample)
         starts: dict[int, Filter | list[Place]] = {}
         for cell, found in enumerate(side_by_side(self._from_average, sums)):
             if is_long and isinstance(found, Filter) and found.evidence > CLEAR_EVIDENCE:
                 yield cell, found
             else:
                 starts[cell] = found
-        sample = excerpt.sample(BINS_TO_REGRESS) if starts else excerpt
+        del sums  # The frames take their place in memory.
         if lost := {cell: start for cell, start in starts.items() if isinstance(start, list)}:
+            sample = sample.holding(BINS_TO_SEARCH)
             others = self.locator.by_contrast(sample.of_cells(list(lost)).sample(BINS_TO_SEARCH))
             for places, other in zip(lost.values(), others, strict=True):
                 places.append(other)

@@ -1,6 +1,8 @@
 """Roughly where in the frame each cell looks, and how large a part it sees."""
 
+from collections.abc import Callable
 from functools import cache
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +19,8 @@ SMALLEST_SIZE, SIZES_AN_OCTAVE = 0.5, 2
 CHANGE_SECONDS = (0.05, 0.13)
 # That search is costly, so its smallest Gaussians cover the frame in this many places at most.
 PLACES_FOR_CONTRAST = 2500
+# A Gaussian hardly answers a cosine that turns by more than this many radians over its size.
+FINEST_TURN = 4
 
 
 @cache
@@ -58,14 +62,38 @@ class Gaussians:
 
     def match(self, images: np.ndarray) -> np.ndarray:
         """(count, H, W) to (count, Gaussians)."""
-        count, height, width = images.shape
-        rows = images.reshape(-1, width)
-        return np.hstack(
-            [
-                (down @ (rows @ across.T).reshape(count, height, -1)).reshape(count, -1)
-                for down, across in self._profiles
-            ]
+        return _through(images, self._profiles)
+
+    def matcher(self, gains: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """`match` for images whose cosine spectrum is first multiplied by `gains` (H, W).
+
+        It works on that spectrum, less the frequencies that are too fine for every Gaussian.
+        """
+        share = min(1, FINEST_TURN / (np.pi * self.places[:, 2].min()))
+        rows, columns = (
+            fft.dct(np.eye(side, dtype=np.float32), axis=0, norm="ortho")[: ceil(share * side)]
+            for side in gains.shape
         )
+        spectra = [(down @ rows.T, across @ columns.T) for down, across in self._profiles]
+        gains = gains[: len(rows), : len(columns)]
+
+        def match(images: np.ndarray) -> np.ndarray:
+            coarse = _through(images, [(rows, columns)]).reshape(-1, *gains.shape)
+            return _through(coarse * gains, spectra)
+
+        return match
+
+
+def _through(images: np.ndarray, profiles: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """(count, products): each image times every pair of a profile down and one across."""
+    count, height, width = images.shape
+    rows = images.reshape(-1, width)
+    return np.hstack(
+        [
+            (down @ (rows @ across.T).reshape(count, height, -1)).reshape(count, -1)
+            for down, across in profiles
+        ]
+    )
 
 
 def _profiles(side: int, size: float) -> tuple[np.ndarray, np.ndarray]:
@@ -132,10 +160,11 @@ class Locator:
         spans = sorted({max(1, round(seconds * excerpt.bin_rate)) for seconds in CHANGE_SECONDS})
         places = np.tile(gaussians.places, (len(spans), 1))
         variance = np.zeros(len(places))
+        match = gaussians.match if self._gains is None else gaussians.matcher(self._gains)
 
         def contrast(frames: np.ndarray) -> np.ndarray:
             images = np.moveaxis(frames, 3, 1).reshape(-1, height, width).astype(np.float32)
-            matches = gaussians.match(self._sharpened(images)).reshape(len(frames), -1)
+            matches = match(images).reshape(len(frames), -1)
             changes = []
             for span in spans:
                 smooth = ndimage.uniform_filter1d(matches, span, axis=0, origin=(span - 1) // 2)

@@ -13,7 +13,7 @@ NARROWEST_SURROUND, WIDEST_SURROUND, HIGHEST_SURROUND = 1.8, 6.0, 0.5
 SURROUND_GAIN = 0.04
 FAINTEST_SURROUND = 0.002
 # No field is narrower than the pixel that it lies in.
-SMALLEST_SIZE = 12**-0.5
+NARROWEST_CENTRE = 12**-0.5
 MOST_PIXELS_A_SIZE = 2.5
 
 
@@ -47,7 +47,7 @@ def fit_outline(image: np.ndarray, near: Place, with_surround: bool = True) -> O
             best, surround = both, float(outer.sum() / max(centre.sum(), 1e-30))
     root = _root(best) / near.size
     variances, axes = np.linalg.eigh(np.linalg.inv(root.T @ root))
-    variances = variances.clip(SMALLEST_SIZE**2, max(image.shape) ** 2)
+    variances = variances.clip(NARROWEST_CENTRE**2, max(image.shape) ** 2)
     return Outline(
         (near[:2] + near.size * best[:2]).clip(0, np.array(image.shape) - 1),
         (axes * variances) @ axes.T * np.outer(sides, sides),
@@ -116,6 +116,5 @@ class _Fit:
 def _surround(parameters: np.ndarray) -> tuple[float, float]:
     """Its height and width, as multiples of the centre's."""
     high, wide = special.expit(parameters[6:]) if len(parameters) > 6 else (0.0, 0.0)
-    return HIGHEST_SURROUND * high, NARROWEST_SURROUND + (
-        WIDEST_SURROUND - NARROWEST_SURROUND
-    ) * wide
+    width = NARROWEST_SURROUND + (WIDEST_SURROUND - NARROWEST_SURROUND) * wide
+    return HIGHEST_SURROUND * high, width

@@ -1,12 +1,13 @@
 """What kind of movie a recording shows, as far as that limits what its cells can reveal."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import ndimage
 
+from retina_cli.ganglion.data.recordings import Recording
 from retina_cli.ganglion.data.rows import Rows
 from retina_cli.ganglion.filters.places import Place
 
@@ -28,9 +29,7 @@ class Checks:
     frame: tuple[int, int]
 
     @classmethod
-    @lru_cache(maxsize=8)
-    def of(cls, movie: Rows, content: str) -> Self:
-        """`content` tells apart movies that were stored at the same path."""
+    def of(cls, movie: Rows) -> Self:
         frames = _glimpses(movie)[:, 0]
         down, across = (_starts(np.moveaxis(frames, axis, 0)) for axis in (1, 2))
         return cls((down, across), frames.shape[1:3])
@@ -82,6 +81,16 @@ class Checks:
     def _step(self) -> float:
         steps = self.steps[np.greater(self.shape, 1)]
         return float(steps.prod() ** (1 / len(steps))) if len(steps) else 1.0
+
+
+_known_checks: WeakKeyDictionary[Recording, Checks] = WeakKeyDictionary()
+
+
+def checks_of(recording: Recording) -> Checks:
+    """They are worked out once, since each excerpt of the recording asks for them."""
+    if recording not in _known_checks:
+        _known_checks[recording] = Checks.of(recording.frames)
+    return _known_checks[recording]
 
 
 def _starts(lines: np.ndarray) -> tuple[int, ...]:

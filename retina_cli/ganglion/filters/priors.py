@@ -15,6 +15,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from retina_cli.ganglion.filters.places import Place
+from retina_cli.ganglion.kernels.separable import separable_products
 
 # Groups of Hermite functions: their width in field sizes, the ratio of the variances of one order
 # and the next, and the highest order.
@@ -47,6 +48,7 @@ class SpatialBasis:
             slice(max(0, int(at - radius)), min(side, int(at + radius) + 2))
             for at, side in zip(place[:2], shape, strict=False)
         )
+        self._corner = self._box[0].start, self._box[1].start
         down: list[np.ndarray] = []
         across: list[np.ndarray] = []
         pairs, groups = [], []
@@ -69,10 +71,12 @@ class SpatialBasis:
 
     def project(self, frames: np.ndarray, grey: float = 0.0) -> np.ndarray:
         """Frames (T, H, W, K) to their product (T, functions) with each function."""
-        box = np.subtract(np.moveaxis(frames[:, *self._box], 3, 1), grey, dtype="f4", order="C")
-        along = box.reshape(-1, box.shape[3]) @ self._across.T
-        both = self._down @ along.reshape(-1, box.shape[2], len(self._across))
-        return both[:, *self._pairs].reshape(len(frames), -1)
+        return separable_products(frames, grey, self._corner, self._down, self._across, self._pairs)
+
+    def project_centre(self, frames: np.ndarray, grey: float) -> np.ndarray:
+        """(T, K): the same for the first function alone, which is the place's own Gaussian."""
+        first = self._down[:1], self._across[:1], self._pairs[:, :1]
+        return separable_products(frames, grey, self._corner, *first)
 
     def overlaps(self) -> np.ndarray:
         """The products of one channel's functions with each other."""

@@ -7,6 +7,7 @@ from retina_cli.ganglion.filters.excerpts import Excerpt
 from retina_cli.ganglion.filters.links import Link, standardised
 from retina_cli.ganglion.filters.locating import Match, bumps, whitening
 from retina_cli.ganglion.filters.places import Place
+from retina_cli.ganglion.filters.priors import SpatialBasis
 
 # The average is the usual start. The covariance must gain this much more log-likelihood.
 LEAD = 4
@@ -17,10 +18,9 @@ def start_at(excerpt: Excerpt, place: Place) -> Match:
     shape, basis = excerpt.frame_shape, bumps(excerpt.lags)
     rows = np.flatnonzero(~np.isnan(excerpt.responses[0]))
     responses = excerpt.responses[0, rows]
-    maps = np.stack([place.image(shape)[..., None] * one for one in np.eye(shape[2])])
-    windows = np.hstack(
-        [lagged(each, excerpt.lags, rows) @ basis for each in excerpt.project(maps)]
-    )
+    centre = SpatialBasis(place, shape).project_centre
+    traces = np.concatenate([centre(frames, excerpt.grey) for frames in excerpt.frames()])
+    windows = np.hstack([lagged(each, excerpt.lags, rows) @ basis for each in traces.T])
     windows -= windows.mean(axis=0)
     white = whitening((windows.T @ windows).astype(np.float64))
     windows = windows @ white

@@ -189,7 +189,8 @@ def arrange_for_model(movie: LazyArray, frame: tuple[int, ...], channel: int | N
 def response_readings(response: LazyArray, cell_axis: str | None) -> list[Arranged]:
     if cell_axis and cell_axis not in CELL_AXES:
         raise UsageError(unknown("cell axis", cell_axis, CELL_AXES))
-    orders = [order for order in RESPONSE_ORDERS if len(order) == response.ndim]
+    possible = [response.order] if response.order else RESPONSE_ORDERS
+    orders = [order for order in possible if len(order) == response.ndim]
     if cell_axis:
         orders = [each for each in orders if "c" not in each or each[CELL_AXES[cell_axis]] == "c"]
     return [Arranged(response, order) for order in orders]

@@ -6,11 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from retina_cli.core.errors import RetinaError, UsageError, flag, system_failures
-from retina_cli.core.reading.arrays import (
-    ArraySource,
-    LazyArray,
-    files_among,
-)
+from retina_cli.core.reading.arrays import ArraySource, LazyArray, files_among
 from retina_cli.core.settings import Positive
 from retina_cli.ganglion.data.recordings import Units
 from retina_cli.ganglion.data.writing import RecordingSource, Trial, write_recording
@@ -28,6 +24,7 @@ from retina_cli.ganglion.importing.options import MovieSettings
 from retina_cli.ganglion.importing.responses import (
     Binned,
     check_no_clock_column,
+    check_not_summed,
     factor_for_test,
     open_responses,
 )
@@ -37,6 +34,8 @@ from retina_cli.ganglion.importing.summary import announced
 from retina_cli.ganglion.importing.timed import Presentation, bin_by_frames
 
 MAX_FRAME_RATE = 1_000_000
+# A trace that lasts this many times as long as it takes to reach the last frame may be too slow.
+LONG_TRACE = 1.1
 
 
 class ResponseOptions(MovieSettings):
@@ -179,11 +178,8 @@ def _open_responses(
     """The array and, for a Suite2p folder, its cells' names and notes."""
     if isinstance(response, str | Path) and suite2p.is_suite2p(Path(response)):
         traces = suite2p.read_traces(Path(response), options.all_units)
-        return (
-            LazyArray(str(response), traces.values, missing_allowed=True),
-            traces.names,
-            traces.notes,
-        )
+        array = LazyArray(str(response), traces.values, missing_allowed=True, order="tc")
+        return array, traces.names, traces.notes
     if options.all_units:
         raise UsageError("--all-units is for a Phy or Suite2p folder.")
     return open_responses(response, "response"), [], []
@@ -223,13 +219,10 @@ def read_binned(
         )
         answers = open_responses(test_response, "test_response")
         test = Binned.read(arrange([clip], answers, options.cell_axis, bins, arranged)[1], rate)
-        _add_test(
-            source,
-            clip,
-            test,
-            factor_for_test(training, test, units, options.test_units, rate),
-            shift,
-        )
+        factor = factor_for_test(training, test, units, options.test_units, rate)
+        if units != "trace" and not options.test_units and test.array.size("n") == clip.size("n"):
+            check_not_summed(training, test, factor)
+        _add_test(source, clip, test, factor, shift)
     return source
 
 
@@ -278,9 +271,8 @@ def _read_timed(
     if response_times is not None and options.response_rate:
         raise UsageError("Give either --response-times or --response-rate.")
     if response_times is None:
-        times = np.arange(max((each.size("t") for each in readings), default=0)) / (
-            options.response_rate or 1
-        )
+        longest = max((each.size("t") for each in readings), default=0)
+        times = np.arange(longest) / (options.response_rate or 1)
     else:
         times = np.ravel(format_of(response_times).read_times(response_times, clock))
     if len(times) not in response.shape and len(times) - 1 in response.shape:
@@ -296,4 +288,18 @@ def _read_timed(
     cells = [str(cell) for cell in range(samples.size("c"))]
     source, onsets = bin_by_frames(shown, signal, cells, units, options, allow_outside=False)
     source.notes.insert(1, f"Read the responses {samples.describe()}.")
+    if options.response_rate and not options.partial:
+        source.refusal_if_no_lag = _doubt_about_rate(signal, onsets, options.response_rate)
     return source, digest_of_times([], [times, *onsets])
+
+
+def _doubt_about_rate(signal: TraceSignal, onsets: list[np.ndarray], rate: float) -> str | None:
+    """Too low a rate stretches a trace, which then still covers the movie, and runs on after it."""
+    start, last_frame = signal.times[0], max(times[-1] for times in onsets)
+    if (stretch := (signal.end - start) / (last_frame - start)) < LONG_TRACE:
+        return None
+    return (
+        f"At --response-rate {rate:g} the trace runs to {signal.end:.4g} s, the frames only to "
+        f"{last_frame:.4g} s, and no cell is seen to follow them. At {rate * stretch:.4g} Hz both "
+        "would end together. Check the rate and --cell-axis or, if both are right, pass --partial."
+    )

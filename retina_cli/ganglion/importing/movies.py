@@ -4,12 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from retina_cli.core.reading.arrays import ArraySource, LazyArray, open_array, spans
+from retina_cli.core.reading.arrays import ArraySource, LazyArray, blocks, open_array
 from retina_cli.ganglion.data.levels import Extent
 from retina_cli.ganglion.importing.axes import Arranged
 from retina_cli.ganglion.importing.formats import is_nwb
-
-PIXELS_AT_ONCE = 1 << 22
+from retina_cli.ganglion.importing.onsets import usual_gap
 
 
 def open_movie(
@@ -29,10 +28,10 @@ def open_movie(
 
 
 def declared_frame_rate(movie: LazyArray) -> float | None:
-    """That of the file's own frame times, with pauses and dropped frames left out."""
-    if movie.frame_times is None or len(gaps := np.diff(movie.frame_times)) == 0:
+    """That of the file's own frame times."""
+    if movie.frame_times is None or len(movie.frame_times) < 2:
         return None
-    usual = float(gaps[gaps <= 1.5 * np.median(gaps)].mean())
+    usual = usual_gap(movie.frame_times)
     return round(1 / usual, 6) if usual > 0 else None
 
 
@@ -41,10 +40,9 @@ def extent_of(movie: Arranged) -> Extent:
     low, high, total = np.inf, -np.inf, 0.0
     pixels, is_float = int(np.prod(movie.frame_shape)), movie.array.dtype.kind == "f"
     for trial in movie.trials():
-        for times in spans(trial.shape[0], PIXELS_AT_ONCE // pixels):
+        for times in blocks(trial.shape[0], pixels):
             frames = trial[times]
             low, high = min(low, float(frames.min())), max(high, float(frames.max()))
-            total += float(frames.sum()) if is_float else 0
-    return Extent(
-        movie.array.dtype, low, high, total / (movie.size("n") * movie.size("t") * pixels)
-    )
+            total += float(frames.sum(dtype=np.float64)) if is_float else 0
+    mean = total / (movie.size("n") * movie.size("t") * pixels)
+    return Extent(movie.array.dtype, low, high, mean)

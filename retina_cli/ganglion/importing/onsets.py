@@ -23,9 +23,14 @@ class Onsets:
     notes: list[str] = field(default_factory=list)
 
 
-def frame_period(onsets: np.ndarray, source: str, frame_rate: float | None) -> float:
+def usual_gap(onsets: np.ndarray) -> float:
+    """The mean time from one frame to the next, with pauses and dropped frames left out."""
     gaps = np.diff(onsets)
-    period = float(gaps[gaps < 1.5 * np.median(gaps)].mean())
+    return float(gaps[gaps <= 1.5 * np.median(gaps)].mean())
+
+
+def frame_period(onsets: np.ndarray, source: str, frame_rate: float | None) -> float:
+    period = usual_gap(onsets)
     low, high = (0.95 * frame_rate, 1.05 * frame_rate) if frame_rate else PLAUSIBLE_RATES
     if not low <= 1 / period <= high:
         expected = f", not {frame_rate:.4g}" if frame_rate else ""

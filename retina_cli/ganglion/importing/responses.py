@@ -7,18 +7,19 @@ from pathlib import Path
 import numpy as np
 
 from retina_cli.core.errors import RetinaError
-from retina_cli.core.reading.arrays import ArraySource, LazyArray, open_array, spans
+from retina_cli.core.reading.arrays import ArraySource, LazyArray, blocks, open_array
 from retina_cli.ganglion.data.recordings import Units
 from retina_cli.ganglion.data.writing import Trial
 from retina_cli.ganglion.importing.axes import Arranged
 from retina_cli.ganglion.importing.formats import is_nwb
 
-VALUES_AT_ONCE = 1 << 22
 # An empty trial or repeat is padding if every other has this many spikes, since chance then gives
 # an empty one less than once in 20,000 times. One cell's count varies more than the sum of all.
 FEWEST_SPIKES, FEWEST_OF_ONE_CELL = 10, 20
 # No population of cells keeps up this rate.
 HIGHEST_MEAN_HZ = 1000
+# A test clip may well drive the cells harder than the movie does, but seldom this many times.
+HARDEST_DRIVE = 3
 
 
 def open_responses(source: ArraySource, name: str) -> LazyArray:
@@ -57,7 +58,7 @@ class Binned:
         found = cls(array, np.zeros((array.size("n"), array.size("c"))), [], 0, 0, True, True)
         for trial, total in enumerate(found.totals):
             until = 0
-            for bins in spans(array.size("t"), VALUES_AT_ONCE // array.size("c")):
+            for bins in blocks(array.size("t"), array.size("c")):
                 values = array.responses(trial, bins)
                 known = ~np.isnan(values)
                 if len(rows := np.flatnonzero(known.any(axis=1))):
@@ -82,11 +83,8 @@ class Binned:
 
     def usual_units(self, bin_rate: float) -> Units:
         units: Units = "counts" if self.whole and not self.whole_counts_in_hz else "rates"
-        if (
-            units == "counts"
-            and not self.has_zero
-            and (hz := self.mean * bin_rate) > HIGHEST_MEAN_HZ
-        ):
+        hz = self.mean * bin_rate
+        if units == "counts" and not self.has_zero and hz > HIGHEST_MEAN_HZ:
             raise RetinaError(
                 f"As spike counts, {self.array.array.name} would mean a steady {hz:,.0f} Hz. "
                 "For fluorescence or another trace pass --units trace, or else rates or counts."
@@ -181,13 +179,25 @@ def factor_for_test(
         return 1.0 if test_units == units else other
     if not (training.mean and test.mean):
         return 1.0
-    # A test clip may well drive the cells a few times harder or less, but not as much as the rate.
     ratio = test.mean / training.mean if units == "counts" else training.mean / test.mean
-    if ratio < max(3, bin_rate / 3) and not (units == "counts" and test.whole_counts_in_hz):
+    if ratio < max(HARDEST_DRIVE, bin_rate / 3) and not (
+        units == "counts" and test.whole_counts_in_hz
+    ):
         return 1.0
     if test.whole_counts_in_hz if units == "counts" else test.whole:
         return other
     raise RetinaError(
         f"The test responses average {test.mean:.3g} and the others {training.mean:.3g}, as if "
-        "only one were in Hz. Say which they are, with --test-units counts or rates."
+        "only one were in Hz, or as if repeats were summed. Give each repeat or their mean, and "
+        "say what they are, with --test-units counts or rates."
     )
+
+
+def check_not_summed(training: Binned, test: Binned, factor: float) -> None:
+    """For a test clip with one response. A sum over repeats would spoil every score but r."""
+    if training.mean and (ratio := factor * test.mean / training.mean) >= HARDEST_DRIVE:
+        raise RetinaError(
+            f"The test responses are {ratio:.3g} times as large as the others, as if repeats were "
+            "summed. Give each repeat, as (repeats, T, cells), or their mean. If they are right as "
+            "they are, say what they are, with --test-units counts or rates."
+        )

@@ -8,12 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from retina_cli.core.reading.arrays import ArraySource, spans, split_key
+from retina_cli.core.reading.arrays import ArraySource, blocks, split_key
 from retina_cli.core.reading.kinds import array_format
 from retina_cli.core.storage.files import checksum, digest
 from retina_cli.ganglion.importing.responses import open_responses
-
-VALUES_AT_ONCE = 1 << 22
 
 
 def describe_sources(
@@ -35,7 +33,7 @@ def describe_sources(
             described[name] = ", ".join([*words, key] if key else words)
         elif source is not None:
             array, crc = open_responses(source, name), 0
-            for rows in spans(len(array), VALUES_AT_ONCE // int(np.prod(array.shape[1:]))):
+            for rows in blocks(len(array), int(np.prod(array.shape[1:]))):
                 crc = zlib.crc32(array[rows].data, crc)
             described[name] = f"CRC {crc:08x}, {array.dtype} {array.shape}"
     return described
@@ -47,11 +45,7 @@ def _files_behind(source: str | Path, name: str, frame_times: ArraySource | None
     from retina_cli.ganglion.importing.formats import is_nwb, nwb, suite2p
 
     if (path := split_key(source)[0]).is_dir():
-        return (
-            suite2p.read_traces(path, True).files
-            if suite2p.is_suite2p(path)
-            else source_files(path)
-        )
+        return suite2p.source_files(path) if suite2p.is_suite2p(path) else source_files(path)
     if array_format(path) != "hdf5":
         return []
     from retina_cli.core.reading.hdf5 import linked_files

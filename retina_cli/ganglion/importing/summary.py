@@ -4,12 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from retina_cli.core.reading.arrays import spans
+from retina_cli.core.reading.arrays import blocks
 from retina_cli.core.reporting.progress import log
 from retina_cli.ganglion.data.faults import misalignments
 from retina_cli.ganglion.data.recordings import Recording
-
-VALUES_AT_ONCE = 1 << 22
 
 
 def announced(path: Path) -> Path:
@@ -22,13 +20,10 @@ def summarise(recording: Recording) -> list[str]:
     size = f"{height}x{width} " + (f"pixels in {colours[0]} colours" if colours else "grey pixels")
     size += f" of {facts.pixel_um:g} µm" if facts.pixel_um else ""
     trials, cells = len(recording.array("borders")) - 1, len(facts.cells)
-    known, total = _known_share_and_mean(recording)
+    known, mean = _known_share_and_mean(recording)
     bins = f", {facts.bins_per_frame} bins a frame" * (facts.bins_per_frame > 1)
-    level = f"a mean of {total:.3g}"
-    if facts.units != "trace":
-        level = (
-            f"{total * (recording.bin_rate if facts.units == 'counts' else 1):.3g} Hz on average"
-        )
+    hertz = mean * (recording.bin_rate if facts.units == "counts" else 1)
+    level = f"a mean of {mean:.3g}" if facts.units == "trace" else f"{hertz:.3g} Hz on average"
     unknown = f" {1 - known:.2%} are not known." * (known < 1)
     lengths = {name: sum(b - a for a, b in ranges) for name, ranges in recording.splits.items()}
     repeats = f", shown {facts.repeats} times" * (facts.repeats > 0)
@@ -46,10 +41,11 @@ def summarise(recording: Recording) -> list[str]:
 
 def _known_share_and_mean(recording: Recording) -> tuple[float, float]:
     known, total, (bins, cells) = 0, 0.0, recording.responses.shape
-    for rows in spans(bins, VALUES_AT_ONCE // cells):
+    for rows in blocks(bins, cells):
         values = recording.responses[rows]
         is_known = ~np.isnan(values)
-        known, total = known + int(is_known.sum()), total + float(values.sum(where=is_known))
+        known += int(is_known.sum())
+        total += float(values.sum(dtype=np.float64, where=is_known))
     return known / (bins * cells), total / max(known, 1)
 
 

@@ -15,6 +15,7 @@ from retina_cli.core.training.devices import choose_device, reuse_freed_memory
 from retina_cli.ganglion.data.faults import check_usable
 from retina_cli.ganglion.data.levels import EIGHT_BITS, Levels, given_levels, levels_for_model
 from retina_cli.ganglion.data.recordings import Recording
+from retina_cli.ganglion.data.rows import by_bin
 from retina_cli.ganglion.data.sampling import check_alike
 from retina_cli.ganglion.importing.axes import arrange_for_model
 from retina_cli.ganglion.importing.movies import declared_frame_rate, extent_of, open_movie
@@ -156,9 +157,8 @@ class TrainedModel:
         """Blocks of responses to a movie that has a frame for each bin, and these levels."""
         reuse_freed_memory()
         yield np.full((min(self.warm_up, movie.shape[0]), len(self.cells)), np.nan, np.float32)
-        for block in outputs(
-            self.network, _Converted(movie, *levels.onto(self.levels)), self.warm_up
-        ):
+        converted = _Converted(movie, *levels.onto(self.levels))
+        for block in outputs(self.network, converted, self.warm_up):
             yield block.cpu().numpy()
 
     def stream(self, *, black: float | None = None, white: float | None = None) -> Stream:
@@ -235,11 +235,7 @@ class _ByBin:
         return (self.movie.shape[0] * self.bins, *self.movie.shape[1:])
 
     def __getitem__(self, rows: slice) -> np.ndarray:
-        first = rows.start // self.bins
-        frames = self.movie[first : -(-rows.stop // self.bins)]
-        if self.bins == 1:
-            return frames
-        return frames[np.arange(rows.start, rows.stop) // self.bins - first]
+        return by_bin(self.movie.__getitem__, rows, self.bins)
 
 
 @dataclass

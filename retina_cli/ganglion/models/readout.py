@@ -9,14 +9,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from retina_cli.core.settings import Positive, Settings
-from retina_cli.ganglion.data.windows import Window
+from retina_cli.ganglion.data.windows import MAX_HISTORY, Window
 from retina_cli.ganglion.kernels.ring import Ring
 from retina_cli.ganglion.models.likelihoods import LIKELIHOODS, Loss
 
 if TYPE_CHECKING:
     from retina_cli.ganglion.data.statistics import Statistics
 
-DEFAULT_HISTORY, MAX_HISTORY = 40, 1000
+DEFAULT_HISTORY = 40
 
 
 class LinearShape(Settings):

@@ -125,7 +125,7 @@ def test_a_folder_is_read_in_natural_order_through_links(capsys):
     ("name", "content", "kind"),
     [
         ("a.csv", b"1,2\n", "a table"),
-        ("a.mp4", b"\x93NUMPY\x01", "a NumPy array"),
+        ("a.mp4", b"\x93NUMPY\x01", "a .npy file"),
         ("a.jpg", b"\0\0\0\x18ftypheic", "a HEIC picture"),
         ("a.png", b"", "empty"),
     ],

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 from PIL import Image
 from support import refusal, retina, shell, start
+from typer.testing import CliRunner
 
 from retina_cli import RetinaError, Simulator
+from retina_cli.app import app
 from retina_cli.core.storage.npy import save_blocks
 from retina_cli.core.storage.outputs import Output
 
@@ -94,13 +96,12 @@ def test_make_settles_after_an_input_is_touched():
 
 
 def test_a_dash_is_standard_output(trained):
-    def piped(command, *paths):
-        return io.BytesIO(start(command, *paths, text=False).communicate()[0])
-
     np.save("s.npy", np.ones((2, 81)))
-    percepts = np.load(piped("simulate s.npy --resolution 9 -o -"))
+    piped, _ = start("simulate s.npy --resolution 9 -o -", text=False).communicate()
+    percepts = np.load(io.BytesIO(piped))
     np.testing.assert_array_equal(percepts, Simulator("paper", 9)(np.ones((2, 81))))
-    assert Image.open(piped("plot curves -o -", trained("ln"))).format == "PNG"
+    drawn = CliRunner().invoke(app, ["plot", "curves", "-o", "-", str(trained("ln"))])
+    assert Image.open(io.BytesIO(drawn.stdout_bytes)).format == "PNG"
     assert retina("table -o -", stdin='{"r": 1}') == retina("table", stdin='{"r": 1}')
     assert [path.name for path in Path().iterdir()] == ["s.npy"]
 

@@ -86,7 +86,6 @@ def test_the_command_finds_the_types_of_a_synthetic_retina():
     store = synthesize(cells=15, frames=6000, height=24, width=24, scene="noise")
     types = [cell["type"] for cell in records("fields --types", store)]
     assert_recovered(Recording(store).array("true_types").tolist(), types)
-    assert "type" not in records("fields", store)[0]
     retina("fields --types -o fields.npz", store)
     assert np.load("fields.npz")["type"].tolist() == types
     assert "--force" in refusal("fields -o fields.npz", store)

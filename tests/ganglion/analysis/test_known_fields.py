@@ -60,7 +60,7 @@ def test_every_nonlinearity_under_noise_and_natural_scenes(random, rate, frames,
     assert_right(records("fields", data), cells, rate)
 
 
-@pytest.mark.parametrize(("model", "options"), [("ln", {}), ("subunit", {"steps": 60})])
+@pytest.mark.parametrize(("model", "options"), [("ln", {}), ("subunit", {"steps": 30})])
 def test_a_model_tells_the_same_as_its_cells(random, model, options):
     movie = known_cells.noise(random, 8000, (12, 12))
     links = ("saturating", "falling back", "both signs")
@@ -69,6 +69,7 @@ def test_a_model_tells_the_same_as_its_cells(random, model, options):
     run = train(model, data=stored(movie, responses, 15), **options)
     *found, deaf = records("fields", run)
     assert_right(found, cells, 15)
+    assert "type" not in deaf
     assert deaf["p"] > 0.005 and all(deaf[key] is None for key in DESCRIPTION)
     saved = np.load(retina("fields -o fields.npz", run).strip())
     for index, cell in enumerate(cells[:2]):
@@ -82,9 +83,9 @@ def test_a_model_tells_the_same_as_its_cells(random, model, options):
 
 def test_cells_that_drift_or_burst_get_no_field(random):
     movie = known_cells.natural(random, 2500, (6, 6), 5)
-    responses = [known_cells.deaf_cell(random, 2500, 5) for _ in range(100)]
+    responses = [known_cells.deaf_cell(random, 2500, 5) for _ in range(50)]
     found = records("fields", stored(movie, responses, 5))
-    assert sum(cell["polarity"] is not None for cell in found) <= 2
+    assert sum(cell["polarity"] is not None for cell in found) <= 1
     assert 0.35 < np.median([cell["p"] for cell in found]) < 0.65
 
 

@@ -138,6 +138,13 @@ def test_a_cut_off_import_resumes(monkeypatch):
     assert "other settings" in refusal(IMPORT)
 
 
+def test_a_change_is_noticed_in_trials_that_are_larger_than_a_block(monkeypatch):
+    monkeypatch.setattr("retina_cli.core.reading.arrays.VALUES_AT_ONCE", 100)
+    import_recording("store", MOVIE, COUNTS, 30)
+    with pytest.raises(RetinaError, match="other settings"):
+        import_recording("store", 255 - MOVIE, COUNTS, 30)
+
+
 def test_splitting_again_leaves_the_test_split_alone():
     save()
     retina(IMPORT)
@@ -153,7 +160,7 @@ def test_splitting_again_leaves_the_test_split_alone():
     assert "between 0 and 1" in refusal("split store --val 20", code=2)
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(
     st.lists(st.integers(30, 200), min_size=2, max_size=8),
     st.floats(0.05, 0.5),

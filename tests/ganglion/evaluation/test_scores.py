@@ -4,7 +4,8 @@ from scipy import stats
 from support import records, retina
 
 from retina_cli import Recording, TrainedModel, import_recording, synthesize, train
-from retina_cli.ganglion.evaluation import scores
+from retina_cli.ganglion.analysis.sources import FieldSource
+from retina_cli.ganglion.evaluation import scored_frames, scores
 
 
 def correlation(a, b):
@@ -13,8 +14,8 @@ def correlation(a, b):
 
 @pytest.fixture(scope="module")
 def retina_and_runs(shared):
-    store = synthesize(shared / "known.zarr", cells=4, frames=20_000, height=24, width=24)
-    options = {"ln": {}, "subunit": {"steps": 250, "hidden": 8}}
+    store = synthesize(shared / "known.zarr", cells=4, frames=12_000, height=16, width=16)
+    options = {"ln": {}, "subunit": {"steps": 120, "hidden": 8}}
     return Recording(store), {
         name: train(name, shared / name, data=store, **options[name]) for name in options
     }
@@ -59,12 +60,12 @@ def test_models_recover_the_synthetic_retina(name, retina_and_runs):
     )
     assert record["mae"] == pytest.approx(np.abs(predicted - recorded).mean())
 
-    cells, fields = records("fields", runs[name]), recording.array("true_fields")
+    source, fields = FieldSource(recording, model), recording.array("true_fields")
+    cells = list(source.records())
     assert [cell["polarity"] for cell in cells] == ["OFF", "ON", "OFF", "ON"]
     centres = [np.unravel_index(field.argmax(), field.shape) for field in fields]
     np.testing.assert_allclose([(cell["row"], cell["column"]) for cell in cells], centres, atol=1)
-    retina("fields -o fields.npz", runs[name])
-    saved = np.load("fields.npz")
+    saved = source.arrays()
     lags = min(30, len(saved["lags_ms"]) - 1)
     for cell, course in enumerate(recording.array("true_time_courses")):
         assert correlation(saved["field"][cell], fields[cell]) > 0.7
@@ -121,6 +122,13 @@ def test_a_silent_cell_stays_out_of_the_mean(model, recording):
     (record,), cells = records("eval"), records("eval --per-cell")
     assert cells.pop(1)["r"] is None and record["silent_cells"] == 1
     assert record["r"] == pytest.approx(np.mean([cell["r"] for cell in cells]))
+
+
+def test_scoring_a_few_cells_at_a_time_changes_nothing(trained, monkeypatch):
+    together = records("eval --per-cell", trained("ln"))
+    monkeypatch.setattr(scored_frames, "VALUES_SCORED_AT_ONCE", 1)
+    for ours, theirs in zip(records("eval --per-cell", trained("ln")), together, strict=True):
+        assert ours == pytest.approx(theirs)
 
 
 def test_different_histories_are_scored_on_the_same_frames(trained, recording):

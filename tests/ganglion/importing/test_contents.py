@@ -15,6 +15,9 @@ from retina_cli import (
     import_spikes,
     train,
 )
+from retina_cli.core.reading.arrays import open_array
+from retina_cli.ganglion.importing.axes import Arranged
+from retina_cli.ganglion.importing.movies import extent_of
 from retina_cli.ganglion.models import MODELS
 
 RANDOM = np.random.default_rng(1)
@@ -132,6 +135,31 @@ def test_test_responses_in_hz_are_converted_or_refused():
         imported(*sources, mean * 30, name="b")
     said = imported(*sources, mean * 30, name="b", test_units="rates")
     np.testing.assert_allclose(said.responses[-100:], mean, rtol=1e-5)
+
+
+@pytest.mark.parametrize("hertz", [1, 30], ids=["counts", "rates"])
+def test_test_responses_that_were_summed_over_repeats_are_refused(hertz):
+    sources = MOVIE[100:], hertz * COUNTS[100:], 30, MOVIE[:100]
+    total = hertz * 5 * COUNTS[:100]
+    with pytest.raises(RetinaError, match="repeats were summed"):
+        imported(*sources, total)
+    np.testing.assert_allclose(imported(*sources, total / 5).responses[-100:], total / 5)
+    said = imported(*sources, total, name="b", test_units="counts" if hertz == 1 else "rates")
+    np.testing.assert_allclose(said.responses[-100:], total)
+
+
+def test_a_response_rate_that_stretches_the_trace_is_refused():
+    trace = np.repeat(DRIVE, 2, axis=0)
+    with pytest.raises(RetinaError, match=r"At 60.* Hz both would end together"):
+        imported(MOVIE, trace, 30, response_rate=50)
+    runs_on = imported(MOVIE[:2000], trace, 30, response_rate=60)
+    assert runs_on.facts.lag_s == pytest.approx(2 / 30)
+    assert imported(MOVIE, trace, 30, name="b", response_rate=50, partial=True).facts.lag_s is None
+
+
+def test_half_floats_have_the_scale_of_their_values():
+    noise = np.random.default_rng(0).normal(128, 40, MOVIE.shape).astype(np.float16)
+    assert extent_of(Arranged(open_array(noise), "thw")).mean == pytest.approx(128, abs=1)
 
 
 def test_a_model_of_contrast_knows_the_same_movie_in_eight_bits():

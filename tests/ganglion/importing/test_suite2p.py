@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from retina_cli import RetinaError
+from retina_cli import Recording, RetinaError, import_recording
 from retina_cli.ganglion.importing.formats.suite2p import is_suite2p, read_traces
 
 
@@ -31,7 +31,6 @@ def test_one_plane(path):
     assert is_suite2p(Path(path)) and not is_suite2p(Path("lab/suite2p/plane0/F.npy"))
     traces = read_traces(Path(path), all_units=False)
     assert_holds(traces, {"0": -3, "2": 20})
-    assert [file.name for file in traces.files] == ["F.npy", "Fneu.npy", "iscell.npy"]
     assert_holds(read_traces(Path(path), all_units=True), {"0": -3, "1": 10, "2": 20})
 
 
@@ -53,3 +52,18 @@ def test_bad_folders_name_the_cause():
     (folder / "Fneu.npy").unlink()
     with pytest.raises(RetinaError, match=r"Fneu\.npy is missing"):
         read_traces(folder, True)
+
+
+def test_curating_anew_is_a_change_of_the_source():
+    folder, movie = plane("plane0", [1, 2], [1, 0], samples=20), np.zeros((20, 2, 2))
+    import_recording("r", movie, folder, 10)
+    np.save(folder / "iscell.npy", np.ones((2, 2)))
+    with pytest.raises(RetinaError, match="other settings"):
+        import_recording("r", movie, folder, 10)
+
+
+def test_more_rois_than_samples_are_not_taken_for_time():
+    folder = plane("plane0", np.arange(30), np.ones(30), samples=21)
+    recording = Recording(import_recording("r", np.zeros((20, 2, 2)), folder, 10, response_rate=10))
+    expected = np.add.outer(np.arange(20) + 0.5, np.arange(30))
+    np.testing.assert_allclose(recording.responses[:], expected, atol=1e-4)

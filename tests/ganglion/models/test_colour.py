@@ -33,7 +33,7 @@ def test_fields_have_the_colours_and_the_current_frame(data):
 
 @pytest.mark.parametrize("name", ["ln", "subunit"])
 def test_a_colour_model_learns_predicts_streams_and_exports(name, data):
-    model = TrainedModel(train(name, "run", data=data, history=3, steps=150))
+    model = TrainedModel(train(name, "run", data=data, history=3, steps=70))
     rates, close = model.predict(data), {"rtol": 1e-3, "atol": 1e-4}
     for ours, theirs in zip(rates[-300:].T, RATES[-300:].T, strict=True):
         assert np.corrcoef(ours, theirs)[0, 1] > 0.88

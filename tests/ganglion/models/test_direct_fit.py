@@ -36,7 +36,7 @@ def test_gradient_descent_is_kept_only_where_it_helps(data):
 
 
 def test_an_exponential_link_is_one(data):
-    model = TrainedModel(train("ln", data=data, link="exp"))
+    model = TrainedModel(train("ln", data=data, link="exp", steps=20))
     grey = np.full((10, 20, 15), 127.5)
     none, half, whole = (
         np.log(model.predict(grey + contrast * (MOVIE[:10] - grey))[-1]) for contrast in (0, 0.5, 1)

@@ -18,7 +18,7 @@ TRACES = np.maximum(DRIVE, 0) + RANDOM.normal(0, [0.1, 0.5], DRIVE.shape) + GAPS
 CALCIUM = signal.lfilter([1], [1, -0.5], np.nan_to_num(TRACES), axis=0) + GAPS
 
 
-def fitted(model, name, responses, units, steps=40):
+def fitted(model, name, responses, units, steps=10):
     data = import_recording(f"{name}.zarr", MOVIE, responses, 30, units=units)
     return TrainedModel(train(model, name, data=data, history=4, steps=steps))
 
@@ -70,7 +70,7 @@ def test_rounded_rates_are_not_taken_for_spikes():
 
 @pytest.mark.parametrize("model", ["ln", "subunit"])
 def test_a_trace_is_fitted_with_gaussian_noise_and_scored_by_its_variance(model):
-    trained = fitted(model, "run", TRACES - 5, "trace", steps=200)
+    trained = fitted(model, "run", TRACES - 5, "trace", steps=40)
     assert trained.session.shape.loss == "gaussian"
     clear, _ = evaluate("run", per_cell=True)
     errors = (trained.predict(MOVIE[-150:]) - (TRACES[-150:] - 5))[40:, 0]

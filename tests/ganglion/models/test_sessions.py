@@ -33,8 +33,13 @@ def lab(tmp_path_factory):
     return (
         spikes,
         calcium,
-        train("subunit", folder / "both", data=[spikes, calcium], history=8, steps=150),
+        train("subunit", folder / "both", data=[spikes, calcium], history=8, steps=70),
     )
+
+
+@pytest.fixture(scope="module")
+def linear(lab):
+    return train("ln", lab[2].parent / "ln", data=lab[:2], history=5)
 
 
 def test_each_session_gets_its_own_likelihood_history_and_record(lab):
@@ -49,8 +54,8 @@ def test_each_session_gets_its_own_likelihood_history_and_record(lab):
     assert first.run.facts.best["val_r"] == pytest.approx(np.mean(cells), abs=0.02)
 
 
-def test_commands_for_one_session_ask_which(lab):
-    _, calcium, run = lab
+def test_commands_for_one_session_ask_which(lab, linear):
+    calcium, run = lab[1], linear
     for command in ("export -o x.onnx", "fields", "plot traces"):
         assert "--session: 0 (spikes), 1 (calcium)" in refusal(command, run, code=2)
     assert "no session '2'" in refusal("predict --session 2 -o x.npy", run, calcium, code=2)
@@ -67,10 +72,10 @@ def test_commands_for_one_session_ask_which(lab):
     np.testing.assert_allclose(exported[0], rates[history - 1], **close)
 
 
-def test_measuring_goes_session_by_session(lab):
-    spikes, calcium, run = lab
-    retina("train --model ln --steps 3 --history 5 -o ln --data", calcium, "--data", spikes)
-    for command in (("robustness", run), ("timing", run), ("compare ln", run)):
+def test_measuring_goes_session_by_session(lab, linear, monkeypatch):
+    monkeypatch.setattr("retina_cli.ganglion.evaluation.records.STREAMED_FRAMES", 20)
+    run, reordered = lab[2], train("ln", data=[lab[1], lab[0]], history=5)
+    for command in (("robustness", linear), ("timing", run), ("compare", reordered, run)):
         assert {record["data"] for record in records(*command)} == {"spikes", "calcium"}
 
 
@@ -154,7 +159,7 @@ def test_resampling_keeps_a_filters_area_and_latency(rate, first_lag):
 
 def test_a_core_serves_cells_at_another_frame_rate(lab):
     fast = session("fast", 40, (4, 4), 2, frames=3000)
-    model = TrainedModel(train("subunit", "new", data=fast, start_from=lab[2], steps=100))
+    model = TrainedModel(train("subunit", "new", data=fast, start_from=lab[2], steps=50))
     core = TrainedModel(lab[2], session=0).network.core
     assert model.network.core.temporal.equal(core.temporal) and model.history == 16
     assert evaluate("new")[0]["r"] > 0.45

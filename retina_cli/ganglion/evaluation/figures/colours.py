@@ -3,7 +3,8 @@
 from matplotlib.colors import LinearSegmentedColormap
 
 POLARITIES = {"ON": "#d95f02", "OFF": "#1b6ca8", "ON-OFF": "#7b3294"}
-RUNS = ("#111111", "#1b9e77", "#e7298a", "#b8a000", "#8c510a", "#66c21e", "#6b7280", "#a50f15")
+# Thin lines show little hue, so the first few also differ in lightness.
+RUNS = ("#111111", "#f0329b", "#22b83c", "#e0b000", "#17becf", "#8c510a", "#6b7280", "#a50f15")
 RECORDED_SPIKES, RECORDED_TRACE = "#c3c8cf", "#9aa1ab"
 OFF_TO_ON = LinearSegmentedColormap.from_list(
     "OFF to ON", [POLARITIES["OFF"], "white", POLARITIES["ON"]], 255

@@ -9,13 +9,13 @@ from retina_cli.ganglion.analysis.sources import FieldSource
 from retina_cli.ganglion.evaluation.figures.cells import cells, choose_cells
 from retina_cli.ganglion.evaluation.figures.mosaic import mosaic
 from retina_cli.ganglion.filters.averages import spike_triggered_average
-from retina_cli.ganglion.filters.patterns import Checks
+from retina_cli.ganglion.filters.patterns import checks_of
 
 
 def draw_fields(kind: str, source: FieldSource) -> Figure:
     recording, model = source.recording, source.model
     name = recording.name + (f", according to {model.run.path.name}" if model else "")
-    full_field = Checks.of(recording.frames, recording.store.content).shape == (1, 1)
+    full_field = checks_of(recording).shape == (1, 1)
     if kind == "mosaic":
         if full_field:
             raise RetinaError(

@@ -36,9 +36,8 @@ def cell_pages(entry: ScoredFrames, fields: Fields, types: Sequence[str | None])
             f"Size is the s.d. of the centre, which is outlined at {OUTLINE_SD} s.d. "
             f"Surround is its weight over the centre's. {note}"
         )
-    return Pages(
-        f"The cells of {entry.name}, according to {entry.model.run.path.name}", note, pages
-    )
+    title = f"The cells of {entry.name}, according to {entry.model.run.path.name}"
+    return Pages(title, f"{note} {responses.note}".strip(), pages)
 
 
 def _values(fields: Fields, about: Record, name: str | None, scores: Record) -> dict[str, Value]:

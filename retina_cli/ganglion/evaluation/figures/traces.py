@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 
 from retina_cli.core.errors import RetinaError
 from retina_cli.core.reporting.charts import Chart, Line, draw
-from retina_cli.core.reporting.figures import grid, shortened
+from retina_cli.core.reporting.figures import add_caption, grid, shortened
 from retina_cli.core.storage.runs import run_names
+from retina_cli.ganglion.data.missing import known_mean
 from retina_cli.ganglion.evaluation.figures.colours import RECORDED_SPIKES, RECORDED_TRACE, RUNS
 from retina_cli.ganglion.evaluation.figures.field_charts import spread
 from retina_cli.ganglion.evaluation.scored_frames import ScoredFrames
@@ -19,6 +20,7 @@ from retina_cli.ganglion.runs import CellRun
 MOST_CELLS = 5
 # A chart spans whichever of these is longer.
 BINS, SECONDS = 500, 5
+SHIFTED = "A baseline drifts, so each prediction is shifted to the mean of the trace shown."
 
 
 class Responses:
@@ -57,10 +59,26 @@ class Responses:
         if self.recording.units == "trace":
             recorded = recorded._replace(colour=RECORDED_TRACE, style="thin")
         predicted = [
-            Line(seconds, broken(responses), colour, name, "thin")
+            Line(
+                seconds,
+                self._levelled(broken(responses), broken(self.recorded)),
+                colour,
+                name,
+                "thin",
+            )
             for (name, responses), colour in zip(self.predicted.items(), cycle(RUNS))
         ]
         return Chart("seconds of test data", self.recording.response_label, [recorded, *predicted])
+
+    @property
+    def note(self) -> str:
+        return SHIFTED if self.recording.units == "trace" else ""
+
+    def _levelled(self, predicted: np.ndarray, recorded: np.ndarray) -> np.ndarray:
+        """A trace may have bleached since training, which neither r nor R2 counts."""
+        if self.recording.units != "trace":
+            return predicted
+        return predicted + np.nan_to_num(known_mean(recorded - predicted, 0))
 
 
 def traces(runs: Sequence[CellRun], data: Path | None, device: str) -> Figure:
@@ -83,5 +101,7 @@ def traces_of(rivals: Sequence[ScoredFrames]) -> Figure:
         panel.set_ylabel("")
         panel.label_outer()
     figure.supylabel(recording.response_label, fontsize="medium")
+    if responses.note:
+        add_caption(figure, responses.note)
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside right center")
     return figure

@@ -12,6 +12,7 @@ from retina_cli.core.reading.arrays import LazyArray, open_array
 
 # Suite2p's default share of the surrounding neuropil in a cell's fluorescence.
 NEUROPIL = 0.7
+FILES = ("F.npy", "Fneu.npy", "iscell.npy")
 
 
 @dataclass
@@ -22,12 +23,15 @@ class Traces:
     """Suite2p's number for each ROI, after its plane's if there are several."""
     notes: list[str]
     """Full sentences for the user, on what was kept or left out and why."""
-    files: list[Path]
-    """Those that were read."""
 
 
 def is_suite2p(path: Path) -> bool:
     return bool(_planes(path))
+
+
+def source_files(path: Path) -> list[Path]:
+    """Those that decide the traces. Curating the ROIs anew changes only iscell.npy."""
+    return [plane / name for plane in _planes(path) for name in FILES if (plane / name).is_file()]
 
 
 def read_traces(path: Path, all_units: bool) -> Traces:
@@ -39,8 +43,7 @@ def read_traces(path: Path, all_units: bool) -> Traces:
     # A recording that stops within a volume leaves its first planes one sample more.
     if max(lengths) - (samples := min(lengths)) > 1:
         raise RetinaError(f"The planes of {path} have {listing(lengths)} samples. Pass one plane.")
-    files = [plane / name for plane in planes for name in ("F.npy", "Fneu.npy")]
-    files += [] if all_units else [plane / "iscell.npy" for plane in planes]
+    files = [plane / name for plane in planes for name in (FILES[:2] if all_units else FILES)]
     if missing := next((file for file in files if not file.is_file()), None):
         way_out = "Pass --all-units" if missing.name == "iscell.npy" else "Copy the whole folder"
         raise RetinaError(f"{missing} is missing. {way_out}.")
@@ -71,7 +74,7 @@ def read_traces(path: Path, all_units: bool) -> Traces:
         skipped = [p.name for p in _numbered_planes(planes[0].parent) if not _has_traces(p)]
         if skipped and planes != [path]:
             notes.append(f"Left out, since they have no F.npy: {listing(skipped)}.")
-    return Traces(np.ascontiguousarray(values.T), names, notes, files)
+    return Traces(np.ascontiguousarray(values.T), names, notes)
 
 
 def _has_traces(folder: Path) -> bool:

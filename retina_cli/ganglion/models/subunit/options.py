@@ -8,8 +8,9 @@ from pydantic import Field
 
 from retina_cli.core.settings import NotNegative, Positive
 from retina_cli.core.training.loop import BatchSize, Epochs
+from retina_cli.ganglion.data.windows import MAX_HISTORY
 from retina_cli.ganglion.models.base import CellArchitecture, LocalOptions, RunLength
-from retina_cli.ganglion.models.readout import MAX_HISTORY, Session
+from retina_cli.ganglion.models.readout import Session
 from retina_cli.ganglion.models.subunit.timing import Timing
 
 if TYPE_CHECKING:
