@@ -1,6 +1,7 @@
 """The pages of a TIFF file, by the tags of TIFF 6.0."""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +23,8 @@ COLOURS = {
     PHOTOMETRIC.SEPARATED: 4,
 }
 JPEG = (tifffile.COMPRESSION.JPEG, tifffile.COMPRESSION.OJPEG)
+# Those of tifffile's warnings that mean that pages are missing.
+DAMAGE = re.compile("invalid offset|corrupted file")
 
 
 def read_tiff(path: Path) -> Iterator[Picture]:
@@ -51,7 +54,7 @@ def _errors_raised(path: Path) -> Iterator[None]:
     errors = []
 
     def note(record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.ERROR or "invalid offset" in record.getMessage():
+        if record.levelno >= logging.ERROR or DAMAGE.search(record.getMessage()):
             errors.append(record)
         return False
 

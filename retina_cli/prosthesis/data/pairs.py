@@ -125,7 +125,7 @@ def generate_pairs(
                 fill_value=shards.FILL,
             )
         missing = (index for index in range(-(-n // shard)) if index not in done)
-        tasks = (partial(_write_shard, draft.path, index, device) for index in missing)
+        tasks = (partial(_write_shard, draft.path, index, chunk, shard, device) for index in missing)
         with progress("Simulating pairs", n) as report:
             results = run_tasks(tasks, scheduler, draft.path, backlog=2)
             for count, written in enumerate(results, len(done) + 1):
@@ -172,14 +172,13 @@ def _simulator(tables: Path, patient: Patient, resolution: int, device: str) -> 
     return simulator
 
 
-def _write_shard(folder: Path, index: int, device: str) -> Checksums:
+def _write_shard(folder: Path, index: int, chunk: int, shard: int, device: str) -> Checksums:
     if (draft := StoreDraft.peek(folder)) is None:
         raise RetinaError(f"A worker cannot see {folder}. All workers must mount it at that path.")
     settings = draft.settings_as(PairsSettings)
     patient = Patient(**settings.patient)
     simulator = _simulator(folder / TABLES, patient, settings.resolution, device)
     reuse_freed_memory()
-    chunk, shard = _rows_per_chunk_and_shard(patient, settings.resolution, settings.n)
     random = np.random.default_rng([settings.seed, index])
     stimuli = draw_stimuli(simulator, min(shard, settings.n - index * shard), random)
     files = []

@@ -129,8 +129,11 @@ class Limits(nn.Module):
         remainder = steps - whole
         up = remainder >= 0.5
         if self.bounds.max_total:
-            # Only as many round up as the total has room for, the nearest first.
-            spare = self.bounds.whole_steps(self.bounds.max_total) - whole.sum(dim=1, keepdim=True)
+            # Only as many round up as the total has room for, the nearest first. A stimulus that
+            # fills the total keeps all of it, or else one that is spread thinly would go dark.
+            total = self.bounds.whole_steps(self.bounds.max_total)
+            up = up | (steps.sum(dim=1, keepdim=True) > total - 0.5)
+            spare = total - whole.sum(dim=1, keepdim=True)
             order = self._largest(remainder, len(self.alive))
             turn = torch.arange(len(self.alive), device=order.device).expand_as(order)
             up = up & (torch.zeros_like(order).scatter(1, order, turn) < spare)

@@ -22,11 +22,11 @@ def test_plain_zarr_reads_the_papers_distribution(pairs):
     assert np.quantile((stimuli != 0).mean(axis=1), quartiles) == pytest.approx(quartiles, abs=0.04)
 
 
-@pytest.mark.parametrize("keys", [{}, {"model": "biphasic", "thresholds_ua": 40}])
-def test_the_shards_are_those_that_zarr_would_write(keys, monkeypatch):
+@pytest.mark.parametrize("keys, shards", [({}, 2), ({"model": "biphasic", "thresholds_ua": 40}, 3)])
+def test_the_shards_are_those_that_zarr_would_write(keys, shards, monkeypatch):
     monkeypatch.setattr(module, "CHUNK_BYTES", 1500)
     patient = Patient(rows=2, cols=2, **keys)
-    # One whole shard, and one that ends within a chunk.
+    # The last shard ends within a chunk.
     group = zarr.open(generate_pairs("ours", 150, patient, 6), mode="r")
     np.testing.assert_array_equal(group["percept"][:], Simulator(patient, 6)(group["stimulus"][:]))
     for name, ours in group.arrays():
@@ -39,7 +39,7 @@ def test_the_shards_are_those_that_zarr_would_write(keys, monkeypatch):
             ]
             for folder in ("ours", "theirs")
         )
-        assert len(found) == 2 and found == expected
+        assert len(found) == shards and found == expected
 
 
 def test_kill_9_then_a_repeat_gives_the_same_content():

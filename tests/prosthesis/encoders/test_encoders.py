@@ -165,11 +165,11 @@ def test_scores_match_their_definitions(trained):
 
 
 def test_training_through_the_simulator_approaches_the_optimum(trained, pairs):
-    train("e2e", data=pairs, steps=250, hidden=64, batch_size=128)
+    train("e2e", data=pairs, steps=250, hidden=64, batch_size=128, exact=True)
     down, e2e, optimum = (
         record["mse"] for record in records("eval runs --limit 8 --optimum", trained("down"))
     )
-    assert optimum < e2e < 0.8 * down
+    assert optimum < e2e < (optimum + down) / 2
 
 
 def test_training_under_limits_beats_the_baseline():

@@ -7,8 +7,9 @@ import torch
 from scipy.optimize import lsq_linear
 from support import EXAMPLES, records, refusal, retina
 
-from retina_cli import Patient, Simulator, TrainedEncoder, train
+from retina_cli import Patient, Simulator, TorchSimulator, TrainedEncoder, train
 from retina_cli.prosthesis.data.targets import Targets
+from retina_cli.prosthesis.patient.expected_error import ExpectedError
 from retina_cli.prosthesis.search.searcher import Searcher
 
 DIGITS = Targets.built_in("mnist-5k", "test")[:12].at(12)
@@ -63,6 +64,13 @@ def test_it_comes_close_to_trying_every_stimulus():
     assert errors(patient, solve(patient, True)).mean() < 1.01 * np.mean(best)
 
 
+def expected_error(run):
+    encoder, random = TrainedEncoder(run), torch.Generator().manual_seed(0)
+    error = ExpectedError(TorchSimulator(encoder.patient, 12), exact=False)
+    stimuli, targets = torch.from_numpy(encoder.encode(DIGITS)), torch.from_numpy(DIGITS)
+    return np.mean([error(stimuli, targets, turn, random)[0].mean() for turn in range(64)])
+
+
 @pytest.mark.parametrize("file", ["argus2", "argus2-microamps"])
 def test_it_beats_downsampling_and_robustness_pays(file):
     patient = EXAMPLES / "patients" / f"{file}.toml"
@@ -74,7 +82,10 @@ def test_it_beats_downsampling_and_robustness_pays(file):
     found = records("eval runs/down runs/solver runs/exact --targets unseen.npy")
     down, robust, exact = (record["mse"] for record in found)
     assert exact < robust < 0.9 * down
-    assert found[1]["stray"] < found[2]["stray"]
+    if file == "argus2":  # Its light stays within the field anyway.
+        assert expected_error("runs/solver") < expected_error("runs/exact")
+    else:
+        assert found[1]["stray"] < found[2]["stray"]
     assert records("eval runs/solver --exact --targets unseen.npy")[0]["mse"] == pytest.approx(
         exact
     )
