@@ -26,6 +26,12 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
     raise KeyboardInterrupt
 
 
+def _skip_last_collection() -> None:
+    # Triton, which a CUDA build of torch loads to train, reports as leaked what is not collected.
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _interrupt)
@@ -35,7 +41,7 @@ def main() -> None:
         os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     # Searching torch's many objects for cycles, on import and at exit, costs 0.4 s a command.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     from retina_cli.app import app
 
     app(prog_name="retina")

@@ -125,7 +125,9 @@ def generate_pairs(
                 fill_value=shards.FILL,
             )
         missing = (index for index in range(-(-n // shard)) if index not in done)
-        tasks = (partial(_write_shard, draft.path, index, chunk, shard, device) for index in missing)
+        tasks = (
+            partial(_write_shard, draft.path, index, chunk, shard, device) for index in missing
+        )
         with progress("Simulating pairs", n) as report:
             results = run_tasks(tasks, scheduler, draft.path, backlog=2)
             for count, written in enumerate(results, len(done) + 1):
