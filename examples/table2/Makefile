@@ -9,10 +9,12 @@ ifeq ($(SIZE),full)
 PAIRS ?= 10M
 TRAINING ?= --preset paper
 TARGETS ?= mnist
+STIMULI ?= independent
 else ifeq ($(SIZE),small)
 PAIRS ?= 50k
 TRAINING ?= --steps 150
 TARGETS ?= mnist-5k
+STIMULI ?= mixed
 else
 $(error SIZE must be full or small)
 endif
@@ -37,12 +39,14 @@ data/mnist.npz:
 	$(RETINA) download mnist -o $@
 
 data/pairs-%.zarr:
-	$(RETINA) gen-pairs --n $(PAIRS) --resolution $* -o $@
+	$(RETINA) gen-pairs --n $(PAIRS) --resolution $* --stimuli $(STIMULI) -o $@
 
-# The two linear models are solved in one go, and take no steps.
+# The two linear models are solved in one go, and take no steps. Figure 5 compares the INN's two
+# directions, so neither may have the linear path, which only one of them can use.
 runs/%: data/pairs-$$(size).zarr | $(DIGITS)
 	$(RETINA) train --model $(model) --data $< --targets $(TARGETS) -o $@ \
 		$(if $(filter down linear,$(model)),--preset paper,$(TRAINING)) \
+		$(if $(filter inn,$(model)),--set linear_path=false) \
 		$(if $(findstring reverse,$*),--direction stimulus-to-percept)
 
 table2.md: $(RUNS)

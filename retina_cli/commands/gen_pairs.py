@@ -24,6 +24,14 @@ def run(
     resolution: Resolution = 28,
     patient: PatientSource = "paper",
     seed: Seed = 0,
+    stimuli: Annotated[
+        str,
+        Option(
+            metavar="mixed|independent",
+            help="The paper draws each electrode independently. With mixed, every second stimulus "
+            "is a smooth pattern instead, which is more like a picture.",
+        ),
+    ] = "mixed",
     scheduler: Scheduler = None,
     device: Device = "auto",
     force: Force = False,
@@ -38,6 +46,14 @@ def run(
 
     print(
         generate_pairs(
-            output, n, patient, resolution, seed, force=force, scheduler=scheduler, device=device
+            output,
+            n,
+            patient,
+            resolution,
+            seed,
+            stimuli=stimuli,
+            force=force,
+            scheduler=scheduler,
+            device=device,
         )
     )

@@ -9,7 +9,11 @@ if TYPE_CHECKING:
 
 
 def pairs_from_format_1(settings: Section, facts: Section) -> None:
-    patient = settings["patient"]
+    _patient_from_format_1(settings["patient"])
+    settings["stimuli"] = "independent"
+
+
+def _patient_from_format_1(patient: Section) -> None:
     patient["model"] = "axon-map"
     if patient["implant"] != "grid":  # Format 1 kept a grid's keys for every implant.
         for key in ("rows", "cols", "pitch_um"):
@@ -17,10 +21,14 @@ def pairs_from_format_1(settings: Section, facts: Section) -> None:
 
 
 def run_from_format_1(settings: Section, facts: Section) -> None:
-    pairs_from_format_1(settings, facts)
+    _patient_from_format_1(settings["patient"])
     settings["parent"] = settings.pop("from")
     if settings["model"] in ("e2e", "cinn-tuned"):
         settings["options"]["exact"] = True
+    if settings["model"] in ("inn", "cinn", "cinn-tuned"):
+        settings["options"]["linear_path"] = False
+    if settings["model"] == "cinn":
+        settings["options"] |= {"noise": 0.0, "smoothing": 0.0}
     normalised = {"peak": 3.0, "faintest": 0.01}
     side = min(settings["resolution"], max(32, round(2 * len(facts["electrodes"]) ** 0.5)))
     facts["architecture"] = {

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import zarr
@@ -20,6 +20,7 @@ from retina_cli.core.storage.stores import StoreDraft, write_store
 from retina_cli.core.training.cluster import run_tasks
 from retina_cli.core.training.devices import choose_device, reuse_freed_memory
 from retina_cli.prosthesis.data import shards
+from retina_cli.prosthesis.data.patterns import smooth_patterns
 from retina_cli.prosthesis.migrations import pairs_from_format_1
 from retina_cli.prosthesis.patient.description import Patient, PatientKeys, PatientSource
 from retina_cli.prosthesis.patient.simulator import Simulator
@@ -45,11 +46,15 @@ PAIRS = Kind(
 )
 
 
+StimulusKind = Literal["mixed", "independent"]
+
+
 class PairsSettings(Settings):
     n: int
     resolution: int
     seed: Seed
     patient: PatientKeys
+    stimuli: StimulusKind
 
 
 class PairsFacts(Settings):
@@ -72,6 +77,7 @@ def generate_pairs(
     resolution: int = 28,
     seed: int = 0,
     *,
+    stimuli: str = "mixed",
     force: bool = False,
     scheduler: str | None = None,
     device: str = "auto",
@@ -84,6 +90,8 @@ def generate_pairs(
         patient: A `Patient`, a patient file, or "paper".
         resolution: Pixels along each side of a percept.
         seed: The same seed gives the same pairs, on any number of workers.
+        stimuli: "independent" draws each electrode's current on its own, as the paper does.
+            "mixed" makes every second stimulus a smooth pattern, which is more like a picture.
         force: Replace a store that was made with other settings.
         scheduler: The address of a Dask scheduler whose workers do the work.
         device: "auto", "cpu" or "cuda".
@@ -95,7 +103,7 @@ def generate_pairs(
     """
     patient = Patient.load(patient)
     request = {"n": n, "resolution": resolution, "seed": seed, "patient": patient.as_keys()}
-    settings = PairsSettings.parse(request, error=UsageError)
+    settings = PairsSettings.parse(request | {"stimuli": stimuli}, error=UsageError)
     if not 1 <= (n := settings.n) <= MAX_PAIRS:
         raise UsageError(f"--n {n:,} is outside the limits of 1 to {MAX_PAIRS:,}.")
     if not scheduler:
@@ -138,14 +146,24 @@ def generate_pairs(
     return write_store(output, PAIRS, settings, fill, force=force)
 
 
-def draw_stimuli(simulator: Simulator, count: int, random: np.random.Generator) -> np.ndarray:
-    """Uniform amplitudes. Each stimulus has its own share of active electrodes, also uniform."""
+def draw_stimuli(
+    simulator: Simulator,
+    count: int,
+    random: np.random.Generator,
+    kind: StimulusKind = "independent",
+) -> np.ndarray:
+    """Independent stimuli have uniform amplitudes, and a uniform share of active electrodes."""
     patient, limits, alive = simulator.patient, simulator.patient.limits, simulator.layout.alive
     low, high = limits.amplitude
     amplitudes = low + (high - low) * random.random((count, len(alive)), np.float32)
     most = min(1.0, (limits.max_active or len(alive)) / alive.sum())
     share = most * random.random((count, 1), np.float32)
     stimuli = np.where((random.random(amplitudes.shape, np.float32) < share) & alive, amplitudes, 0)
+    if kind == "mixed":
+        # A pattern is one of brightness, so an electrode's current goes with its threshold.
+        currents = (high or low) * alive * patient.thresholds / patient.thresholds[alive].max()
+        patterns = smooth_patterns(simulator.layout.microns, count // 2, random)
+        stimuli[1::2] = (patterns * currents.astype(np.float32)).clip(low, high)
     if patient.pulsed:
         timing = [random.uniform(*ends, stimuli.shape) for ends in limits.timing.values()]
         stimuli = np.stack([stimuli, *timing], axis=2)
@@ -182,7 +200,8 @@ def _write_shard(folder: Path, index: int, chunk: int, shard: int, device: str) 
     simulator = _simulator(folder / TABLES, patient, settings.resolution, device)
     reuse_freed_memory()
     random = np.random.default_rng([settings.seed, index])
-    stimuli = draw_stimuli(simulator, min(shard, settings.n - index * shard), random)
+    count = min(shard, settings.n - index * shard)
+    stimuli = draw_stimuli(simulator, count, random, settings.stimuli)
     files = []
     for name, values in zip(ARRAYS, (stimuli, simulator(stimuli)), strict=True):
         files.append(f"{name}/c/{index}" + "/0" * (values.ndim - 1))

@@ -7,29 +7,31 @@ from torch import Tensor
 from torch.nn import functional
 
 from retina_cli.core.settings import NotNegative, Positive
-from retina_cli.core.training.loop import Steps
+from retina_cli.core.training.loop import BatchSize, Steps
 from retina_cli.prosthesis.encoders.base import PairBatch
 from retina_cli.prosthesis.encoders.conditional_flow import ConditionalFlow, FlowOptions
-from retina_cli.prosthesis.encoders.linear import ridge_inverse
+from retina_cli.prosthesis.encoders.linear import STARTING_RIDGE, start_at_ridge
 from retina_cli.prosthesis.encoders.networks import PAPER_SCHEDULE
 
 if TYPE_CHECKING:
     from retina_cli.prosthesis.encoders.training_data import TrainingData
 
-# The linear encoder that the conditions start at is fitted on this many pairs.
-PAIRS_TO_START_FROM = 32_768
 # The noise that spreads stimuli off a device's discrete values, in normalised amplitudes.
-SMOOTHING = 0.4
+LEAST_SMOOTHING = 0.4
 
 
 class CinnOptions(FlowOptions):
     lr: Positive = 3e-3
-    # Longer training fits pairs better, and pictures, which are unlike any pair, worse.
     steps: Steps = 500
-    ridge: Positive | None = 0.03
-    """Start each block's condition at the linear encoder with this ridge."""
-    speckle: NotNegative = 0.2
-    """Multiply training percepts by smooth noise of this size: pictures are rougher."""
+    batch_size: BatchSize = 256
+    ridge: Positive | None = STARTING_RIDGE
+    """Start the conditions at the linear encoder with this ridge."""
+    noise: NotNegative = 0.3
+    """Added to training percepts, as a share of their RMS."""
+    speckle: NotNegative = 0.0
+    """Multiply training percepts by smooth noise of this size."""
+    smoothing: NotNegative = 0.35
+    """Noise added to training stimuli. It draws the answer at z = 0 towards the mean stimulus."""
 
 
 class Cinn(ConditionalFlow):
@@ -41,24 +43,36 @@ class Cinn(ConditionalFlow):
     """
 
     Options = CinnOptions
-    paper: ClassVar = PAPER_SCHEDULE | {"ridge": None, "speckle": 0.0, "lr": 1e-3}
+    paper: ClassVar = PAPER_SCHEDULE | {
+        "blocks": 9,
+        "hidden": 512,
+        "linear_path": False,
+        "ridge": None,
+        "noise": 0.0,
+        "smoothing": 0.0,
+        "lr": 1e-3,
+    }
     options: CinnOptions
 
-    @torch.no_grad()
+    @property
+    def keeps_condition(self) -> bool:
+        return self.options.linear_path and bool(self.options.ridge)
+
     def prepare(self, data: "TrainingData") -> None:
         if self.options.ridge:
-            inverse = ridge_inverse(data, self.options.ridge, PAIRS_TO_START_FROM)
-            self.condition.weight.copy_(inverse.repeat(self.options.blocks, 1))
-            self.condition.bias.zero_()
+            start_at_ridge(self.condition, data, self.options.ridge)
 
     def pair_loss(self, batch: PairBatch) -> Tensor:
         stimuli, percepts = batch
-        limits = self.patient.limits
-        if self.training and (limits.levels or limits.max_active or self.patient.pulsed):
+        limits, smoothing = self.patient.limits, self.options.smoothing
+        if limits.levels or limits.max_active or self.patient.pulsed:
             # Such stimuli are mostly exact zeros, and a density fitted to them peaks at darkness.
-            stimuli = stimuli + SMOOTHING * self.scale_of(percepts) * torch.randn_like(stimuli)
-        elif self.training and self.options.speckle:
+            smoothing = max(smoothing, LEAST_SMOOTHING)
+        if self.training and self.options.speckle:
             percepts = self._speckled(percepts)
+        percepts = self.with_noise(percepts, self.options.noise)
+        if self.training and smoothing:
+            stimuli = stimuli + smoothing * self.scale_of(percepts) * torch.randn_like(stimuli)
         return -self.log_likelihood(stimuli, percepts).mean() / self.electrodes
 
     def _speckled(self, percepts: Tensor) -> Tensor:

@@ -16,8 +16,10 @@ SEARCH_RATE = 0.02
 
 
 class FlowOptions(NetworkOptions):
-    blocks: int = Field(9, ge=1, le=64)
-    hidden: int = Field(512, ge=1, le=8192)
+    blocks: int = Field(4, ge=1, le=64)
+    hidden: int = Field(256, ge=1, le=8192)
+    linear_path: bool = True
+    """The flow is conditioned on a linear encoder's stimulus, and models what that misses."""
 
 
 class ConditionalFlow(Network):
@@ -29,27 +31,38 @@ class ConditionalFlow(Network):
         if self.electrodes < 2:
             raise RetinaError("A flow needs at least two electrodes. Use --model e2e.")
         blocks, hidden = self.options.blocks, self.options.hidden
-        # Every block's own linear layer for the condition, as one product.
-        self.condition = nn.Linear(self.pixels, blocks * self.electrodes)
+        # In the paper every block has its own linear layer for the condition. This is all of them.
+        layers = 1 if self.options.linear_path else blocks
+        self.condition = nn.Linear(self.pixels, layers * self.electrodes)
         self.flow = glow_stack(
             self.electrodes, blocks, hidden, bias=True, condition=self.electrodes
         )
 
-    def _conditions(self, percepts: Tensor) -> tuple[tuple[Tensor, ...], Tensor]:
+    @property
+    def keeps_condition(self) -> bool:
+        """Whether training leaves the layer that reads the percept as it was first fitted."""
+        return False
+
+    def _conditions(self, percepts: Tensor) -> tuple[tuple[Tensor, ...], Tensor | float, Tensor]:
+        """Each block's condition, the stimulus that the flow adds to, and the scale."""
         scale = self.scale_of(percepts)
         with mixed_precision(percepts, self.training):
             features = self.condition(percepts.flatten(1) / scale).float()
-        return features.split(self.electrodes, dim=1), scale
+        if self.training and self.keeps_condition:
+            features = features.detach()
+        if self.options.linear_path:
+            return (features,) * self.options.blocks, features, scale
+        return features.split(self.electrodes, dim=1), 0.0, scale
 
     def decode(self, latent: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Stimuli before the limits, and their log-likelihoods."""
-        conditions, scale = self._conditions(targets)
+        conditions, base, scale = self._conditions(targets)
         stimuli, log_det = self.flow(latent, c=conditions, rev=True)
-        return scale * stimuli, _log_density(latent, scale) - log_det
+        return scale * (base + stimuli), _log_density(latent, scale) - log_det
 
     def log_likelihood(self, stimuli: Tensor, percepts: Tensor) -> Tensor:
-        conditions, scale = self._conditions(percepts)
-        latent, log_det = self.flow(stimuli / scale, c=conditions)
+        conditions, base, scale = self._conditions(percepts)
+        latent, log_det = self.flow(stimuli / scale - base, c=conditions)
         return _log_density(latent, scale) + log_det
 
     def origin(self, targets: Tensor) -> Tensor:

@@ -13,7 +13,6 @@ from retina_cli.prosthesis.encoders.networks import (
     Network,
     NetworkArchitecture,
     NetworkOptions,
-    with_noise,
 )
 
 
@@ -63,5 +62,5 @@ class Convolutional(Network):
             return scale * self.last(maps.flatten(1)).float()
 
     def pair_loss(self, batch: PairBatch) -> Tensor:
-        noisy = with_noise(batch.percepts, self.options.noise * self.training)
+        noisy = self.with_noise(batch.percepts, self.options.noise)
         return super().pair_loss(PairBatch(batch.stimuli, noisy))

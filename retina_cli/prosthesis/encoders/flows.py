@@ -1,6 +1,7 @@
 """The stack of Glow blocks that the INN and the cINN share (Figure 4), on FrEIA."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -60,3 +61,9 @@ def glow_stack(width: int, blocks: int, hidden: int, bias: bool, condition: int 
         flow.append(ScalarActNorm)
     np.random.set_state(numpy_state)
     return flow
+
+
+def original_order(flow: SequenceINN) -> Tensor:
+    """The indices that undo all of a flow's permutations."""
+    permutations = (module.perm for module in flow if isinstance(module, PermuteRandom))
+    return reduce(lambda order, permutation: order[permutation], permutations).argsort()

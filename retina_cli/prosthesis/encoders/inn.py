@@ -1,34 +1,40 @@
 """The invertible network, trained with MSE and MMD."""
 
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import torch
 from pydantic import Field
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
-from retina_cli.core.settings import NotNegative
+from retina_cli.core.settings import NotNegative, Positive
+from retina_cli.core.training.loop import BatchSize, Steps
 from retina_cli.prosthesis.encoders.base import PairBatch
-from retina_cli.prosthesis.encoders.flows import glow_stack
-from retina_cli.prosthesis.encoders.networks import (
-    PAPER_SCHEDULE,
-    Network,
-    NetworkOptions,
-    with_noise,
-)
+from retina_cli.prosthesis.encoders.flows import glow_stack, original_order
+from retina_cli.prosthesis.encoders.linear import start_at_ridge
+from retina_cli.prosthesis.encoders.networks import PAPER_SCHEDULE, Network, NetworkOptions
+
+if TYPE_CHECKING:
+    from retina_cli.prosthesis.encoders.training_data import TrainingData
 
 # MMD costs the square of its samples, so it sees only this many of a batch.
 MMD_SAMPLES = 256
 
 
 class InvertibleOptions(NetworkOptions):
-    blocks: int = Field(3, ge=1, le=64)
-    hidden: int = Field(512, ge=1, le=8192)
+    steps: Steps = 400
+    batch_size: BatchSize = 256
+    lr: Positive = 5e-4
+    blocks: int = Field(2, ge=1, le=64)
+    hidden: int = Field(128, ge=1, le=8192)
     direction: Literal["percept-to-stimulus", "stimulus-to-percept"] = "percept-to-stimulus"
     """The way in which the flow is trained forwards."""
-    mmd_weight: NotNegative = 0.1
-    noise: NotNegative = 0.3
+    mmd_weight: NotNegative = 0.01
+    noise: NotNegative = 0.45
     """Added to training percepts, as a share of their RMS."""
+    linear_path: bool = True
+    """A first, additive coupling fills the percept's padding with a linear encoder's stimulus,
+    which the flow then corrects. It applies only from percept to stimulus."""
 
 
 class Invertible(Network):
@@ -42,19 +48,41 @@ class Invertible(Network):
 
     Options = InvertibleOptions
     # The text says 9 blocks, but Table 2's counts are those of 15.
-    paper: ClassVar = PAPER_SCHEDULE | {"blocks": 15, "noise": 0.0, "lr": 3e-4}
+    paper: ClassVar = PAPER_SCHEDULE | {
+        "blocks": 15,
+        "hidden": 512,
+        "mmd_weight": 0.1,
+        "noise": 0.0,
+        "lr": 3e-4,
+        "linear_path": False,
+    }
     options: InvertibleOptions
 
     def build(self) -> None:
-        self.width = max(self.pixels, self.electrodes)
-        self.flow = glow_stack(self.width, self.options.blocks, self.options.hidden, bias=False)
         self.from_percept = self.options.direction == "percept-to-stimulus"
+        self.has_linear = self.options.linear_path and self.from_percept
+        sizes = (self.pixels, self.electrodes)
+        self.width = sum(sizes) if self.has_linear else max(sizes)
+        self.flow = glow_stack(self.width, self.options.blocks, self.options.hidden, bias=False)
+        if self.has_linear:
+            self.linear = nn.Linear(*sizes)
+            self.order = nn.Buffer(original_order(self.flow))
+
+    def prepare(self, data: "TrainingData") -> None:
+        if self.has_linear:
+            start_at_ridge(self.linear, data)
 
     def _padded(self, values: Tensor) -> Tensor:
         return functional.pad(values, (0, self.width - values.shape[1]))
 
     def _invert(self, percepts: Tensor) -> Tensor:
-        return self.flow(self._padded(percepts.flatten(1)), rev=not self.from_percept, jac=False)[0]
+        flat = percepts.flatten(1)
+        if self.has_linear:
+            start = self.linear(flat)
+            start = start.detach() if self.training else start  # It keeps its direct fit.
+            found = self.flow(torch.cat([start, flat], dim=1), jac=False)[0]
+            return found.index_select(1, self.order)
+        return self.flow(self._padded(flat), rev=not self.from_percept, jac=False)[0]
 
     def propose(self, targets: Tensor) -> Tensor:
         scale = self.scale_of(targets)
@@ -63,7 +91,7 @@ class Invertible(Network):
     def pair_loss(self, batch: PairBatch) -> Tensor:
         scale = self.scale_of(batch.percepts)
         stimuli, percepts = batch.stimuli / scale, batch.percepts / scale[..., None]
-        noisy = with_noise(percepts, self.options.noise * self.training)
+        noisy = self.with_noise(percepts, self.options.noise)
         if self.from_percept:
             found = self._invert(noisy)
             error = functional.mse_loss(found[:, : self.electrodes], stimuli)

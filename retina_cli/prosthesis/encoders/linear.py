@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 # Past this many pixels, the normal equations are set up in a basis of no more directions.
 MOST_DIRECTIONS = 2048
+# The linear encoder that a flow starts from has this ridge, and is fitted on this many pairs.
+STARTING_RIDGE, PAIRS_TO_START_FROM = 0.03, 32_768
 
 
 class LinearOptions(EncoderOptions):
@@ -45,6 +47,14 @@ class Linear(Encoder):
     @torch.no_grad()
     def prepare(self, data: "TrainingData") -> None:
         self.layer.weight.copy_(ridge_inverse(data, self.options.ridge))
+
+
+@torch.no_grad()
+def start_at_ridge(layer: nn.Linear, data: "TrainingData", ridge: float = STARTING_RIDGE) -> None:
+    """Make a network's layer the linear encoder, or as many copies of it as fit."""
+    inverse = ridge_inverse(data, ridge, PAIRS_TO_START_FROM)
+    layer.weight.view(-1, *inverse.shape).copy_(inverse)
+    layer.bias.zero_()
 
 
 def ridge_inverse(data: "TrainingData", ridge: float, most: int | None = None) -> Tensor:

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from retina_cli.core.errors import UsageError
 from retina_cli.core.settings import Positive, Scalar
@@ -17,6 +18,8 @@ PAPER_SCHEDULE: dict[str, Scalar] = {
     "steps": None,
     "normalise": False,
 }
+# Finer noise would average out under one phosphene, and so lose its effect at a high resolution.
+NOISE_GRAINS_A_PITCH = 2
 
 
 class NetworkOptions(EncoderOptions):
@@ -58,10 +61,16 @@ class Network(Encoder):
         scale = brightest / self.architecture.peak
         return torch.where(flat.sum(dim=1, keepdim=True) < 0, -scale, scale)
 
+    def with_noise(self, percepts: Tensor, share: float) -> Tensor:
+        """In training, add up to twice `share` of each percept's RMS.
 
-def with_noise(percepts: Tensor, share: float) -> Tensor:
-    """Noise acts as a ridge: it teaches a network to ignore what no percept contains."""
-    if not share:
-        return percepts
-    size = percepts.square().mean(dim=(1, 2), keepdim=True).sqrt()
-    return percepts + share * size * torch.randn_like(percepts)
+        A picture is a percept plus detail that the array cannot show. Noise stands for that
+        detail, and teaches a network not to chase it.
+        """
+        if not (share and self.training):
+            return percepts
+        side = min(self.resolution, round(NOISE_GRAINS_A_PITCH * self.electrodes**0.5))
+        grains = torch.randn(len(percepts), 1, side, side, device=percepts.device)
+        noise = functional.interpolate(grains, self.resolution, mode="bilinear", align_corners=True)
+        rms = percepts.square().mean(dim=(1, 2), keepdim=True).sqrt()
+        return percepts + 2 * share * rms * torch.rand_like(rms) * noise[:, 0] / noise.std()

@@ -38,7 +38,7 @@ class TunedFlow(ConditionalFlow):
     Options = TunedOptions
     learns_from_pairs = False
     starts_from = "cinn"
-    inherited = ("blocks", "hidden", "normalise")
+    inherited = ("blocks", "hidden", "normalise", "linear_path")
     options: TunedOptions
 
     def prepare(self, data: "TrainingData") -> None:
