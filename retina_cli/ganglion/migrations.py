@@ -37,7 +37,7 @@ def run_from_format_1(settings: Section, facts: Section) -> None:
         case "subunit":
             own = _subunit_of_format_1(options["history"], session["frame_rate"], typical_size)
         case recurrent:
-            cells = session["cells"]
+            options["linear_path"], cells = False, session["cells"]
             usual = {9: 16, 14: 24, 27: 32}.get(cells, cells + min(max(7, cells), 48))
             own = {
                 "channels": [16, 32, 64, 16],

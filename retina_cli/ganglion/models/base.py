@@ -85,6 +85,14 @@ class CellOptions(Schedule):
         """These options, given which of them the user set and how many responses there are."""
         return self
 
+    def linear_options(self) -> dict[str, Any] | None:
+        """For the linear-nonlinear fit that the model starts from, if it has one."""
+        return None
+
+    def history_for(self, fit: "LinearFit", frame_rate: float) -> int:
+        """The history that these cells need, if the user set none."""
+        return fit.lags + fit.decay_bins
+
     def architecture(self, sessions: list[Session], seed: int) -> CellArchitecture:
         """That of a new run."""
         raise NotImplementedError
@@ -102,12 +110,7 @@ class LocalOptions(CellOptions):
     """The response at t is predicted from frames up to t with 0, and up to t - 1 with 1."""
 
     def linear_options(self) -> dict[str, Any]:
-        """For the linear-nonlinear fit that the model starts from."""
         return {"history": self.history, "first_lag": self.first_lag}
-
-    def history_for(self, fit: "LinearFit", frame_rate: float) -> int:
-        """The history that these cells need, if the user set none."""
-        return fit.lags + fit.decay_bins
 
 
 class CellModel(nn.Module, ABC, Generic[SessionReadout]):
@@ -134,7 +137,7 @@ class CellModel(nn.Module, ABC, Generic[SessionReadout]):
     takes_colour: ClassVar[bool] = False
     takes_any_rate: ClassVar[bool] = False
     """Whether its core can serve sessions at several frame rates."""
-    starts_fitted: ClassVar[bool] = False
+    starts_fitted: bool = False
     """Whether its first weights are a fit of their own, which training has to beat."""
     quick_work: ClassVar[float]
     """Windows times pixels that the quick preset may train on: a few minutes' worth."""
@@ -168,7 +171,7 @@ class CellModel(nn.Module, ABC, Generic[SessionReadout]):
         return 0.0
 
     def start_core(self, fits: Sequence["LinearFit"], clips: Sequence[Tensor]) -> None:
-        """Set a local model's core from every session's linear fit and some training clips."""
+        """Set the core from every session's linear fit and some training clips."""
 
     def start_from(self, fit: "LinearFit", clips: Tensor, session: int = 0) -> None:
         """Then set one session's readout."""

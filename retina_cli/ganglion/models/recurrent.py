@@ -1,8 +1,11 @@
 """The convolutional encoder that the LSTM, LTC and CfC share, and their multi-scale form."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from itertools import cycle
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import numpy as np
 import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
@@ -18,7 +21,12 @@ from retina_cli.ganglion.models.base import (
     PaperOptions,
     windows_of,
 )
+from retina_cli.ganglion.models.first_filters import CHANNELS, as_taps, typical_course
+from retina_cli.ganglion.models.linear import LOWEST_RATE, LinearPath
 from retina_cli.ganglion.models.readout import Readout, Session
+
+if TYPE_CHECKING:
+    from retina_cli.ganglion.filters.cells import LinearFit
 
 # The state's width for the paper's three numbers of cells.
 PAPERS_HIDDEN = {9: 16, 14: 24, 27: 32}
@@ -26,6 +34,9 @@ PAPERS_HIDDEN = {9: 16, 14: 24, 27: 32}
 FEWEST_SPARE, MOST_SPARE = 7, 48
 # A rate is capped at e to this power times the cell's mean, which keeps a wild step finite.
 HIGHEST_LOG_RATE = 8
+# The first filters start as blobs for a step of this many pixels, and keep this share of their
+# random weights, so that no two are the same.
+BLOB_STEP, RANDOM_SHARE = 1.5, 0.1
 
 
 class RecurrentArchitecture(CellArchitecture):
@@ -54,6 +65,11 @@ class RecurrentOptions(PaperOptions):
     subsequences: int = Field(1, ge=1)
     """M of Appendix H. With `overlap` W, each has N frames, and history = M N - (M - 1) W."""
     overlap: int = Field(0, ge=0)
+    linear_path: bool = True
+    """The network learns a factor on each cell's linear-nonlinear fit, not the whole response."""
+
+    def linear_options(self) -> dict[str, Any] | None:
+        return {"history": self.history, "first_lag": 1} if self.linear_path else None
 
     @property
     def subsequence_length(self) -> int:
@@ -131,6 +147,13 @@ class FrameEncoder(nn.Module):
 
 
 class RecurrentHead(Readout):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.linear = LinearPath(session) if session.linear else None
+        if self.linear:
+            self.influence = nn.Parameter(torch.zeros(session.cells))
+            """Scales the network's say in each cell's rate. Training starts at the linear fit."""
+
     @abstractmethod
     def forward(self, sequences: Tensor, fast: bool) -> Tensor:
         """(windows, subsequences, latent) to (windows, cells)."""
@@ -141,7 +164,7 @@ class Recurrent(CellModel[RecurrentHead]):
 
     Options: ClassVar[type[RecurrentOptions]] = RecurrentOptions
     Architecture = RecurrentArchitecture
-    paper: ClassVar = PAPER
+    paper: ClassVar = PAPER | {"linear_path": False}
     inherited = (*CellModel.inherited, "latent", "subsequences", "overlap")
     smallest_frame = 16
     quick_work = 4e9
@@ -150,7 +173,24 @@ class Recurrent(CellModel[RecurrentHead]):
     core: FrameEncoder
 
     def build_core(self) -> FrameEncoder:
+        self.starts_fitted = self.options.linear_path
         return FrameEncoder(self.options, self.architecture)
+
+    @torch.no_grad()
+    def start_core(self, fits: Sequence["LinearFit"], clips: Sequence[Tensor]) -> None:
+        courses = (np.array([cell.filter.separated()[1] for cell in fit.cells]) for fit in fits)
+        taps = np.concatenate([as_taps(each, self.core.frames) for each in courses])
+        typical = typical_course(torch.from_numpy(taps))
+        filters: Any = self.core.convolutions[0].weight
+        for weights, channel in zip(filters, cycle(CHANNELS)):
+            course = functional.normalize(channel.course(typical), dim=0)
+            start = course[:, None, None] * channel.blob(weights.shape[-1], BLOB_STEP)
+            weights.mul_(RANDOM_SHARE).add_(start.to(weights.device))
+
+    def start_from(self, fit: "LinearFit", clips: Tensor, session: int = 0) -> None:
+        head = self.readout(session)
+        assert head.linear
+        head.linear.take(fit, head)
 
     def output(self, clips: Tensor, session: int = 0) -> Tensor:
         head, length = self.readout(session), self.core.frames
@@ -161,6 +201,14 @@ class Recurrent(CellModel[RecurrentHead]):
         fast = self.takes_fast_path(clips)
         latent = self.core(parts, fast).unflatten(0, (len(starts), -1))
         out = head(latent.transpose(0, 1), fast).view(-1, count, head.session.cells)
-        if not head.likelihood.needs_positive_rates:
-            return out  # As in the paper, ReLU comes at inference only.
+        if linear := head.linear:
+            drive = linear.drive(head.latest(frames, linear.shape.lags).flatten(2))
+            fitted = head.decayed(linear.link(drive)).clamp(min=LOWEST_RATE)
+            # The fit chose its priors by evidence, and gradient steps would only undo them.
+            fitted = fitted.detach() if self.training else fitted
+            return fitted * self._positive(head.influence * out)
+        # Under the paper's losses, ReLU comes at inference only.
+        return self._positive(out) if head.likelihood.needs_positive_rates else out
+
+    def _positive(self, out: Tensor) -> Tensor:
         return (self.architecture.log_rate_gain * out).clamp(max=HIGHEST_LOG_RATE).exp()

@@ -7,7 +7,7 @@ from retina_cli.ganglion.data.recordings import Recording
 from retina_cli.ganglion.data.splits import Ranges
 from retina_cli.ganglion.filters.cells import LinearFit, fit_cells
 from retina_cli.ganglion.filters.links import KNOT_SPACING, KNOTS
-from retina_cli.ganglion.models.base import CellArchitecture, CellOptions, LocalOptions
+from retina_cli.ganglion.models.base import CellArchitecture, CellOptions
 from retina_cli.ganglion.models.readout import DEFAULT_HISTORY, MAX_HISTORY, LinearShape, Session
 from retina_cli.ganglion.training.sessions import session_of, training_ranges
 
@@ -29,13 +29,14 @@ def nominal_history(recording: Recording, training: Ranges) -> int:
 
 def estimate(
     recordings: Sequence[Recording], options: CellOptions, lay_out: LayOut
-) -> tuple[CellArchitecture, list[LinearFit]]:
-    """A local model's architecture, and the fits that place and start its cells."""
-    assert isinstance(options, LocalOptions)
+) -> tuple[CellArchitecture, list[LinearFit]] | None:
+    """The architecture, and the fits that place and start its cells. None if it needs no fit."""
+    if (linear_options := options.linear_options()) is None:
+        return None
     fits, sessions = [], []
     for recording in recordings:
         training = training_ranges(recording, options)
-        fits.append(fit := fit_cells(recording, training, **options.linear_options()))
+        fits.append(fit := fit_cells(recording, training, **linear_options))
         history = options.history or options.history_for(fit, recording.bin_rate)
         sessions.append(_placed(session_of(recording, options, history), fit))
     architecture = lay_out(sessions)

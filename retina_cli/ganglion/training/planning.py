@@ -78,9 +78,7 @@ def plan(recipe: Recipe, *, data: Sequence[Path], start_from: Path | None) -> Pl
         options = _with_quick_length(recipe, options, steps_per_epoch(planned), most_steps)
 
     def start(device: str) -> Training:
-        architecture, fits = (
-            estimate(recordings, options, lay_out) if kind.is_local else (nominal, [])
-        )
+        architecture, fits = estimate(recordings, options, lay_out) or (nominal, [])
         training, names = data_for(architecture), distinct_names(recordings)
         network = kind(options, architecture)
         if parent:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from retina_cli.ganglion.models.first_filters import CHANNELS, Channel, as_taps, typical_course
 from retina_cli.ganglion.models.subunit.network import SubunitCore, SubunitReadout
 
 if TYPE_CHECKING:
@@ -27,35 +28,9 @@ class RoughFields(NamedTuple):
     def of(cls, fit: "LinearFit", readout: SubunitReadout) -> "RoughFields":
         parts = zip(*(cell.filter.separated() for cell in fit.cells), strict=True)
         maps, courses, colours = (np.array(each, np.float32) for each in parts)
-        taps = readout.timing.taps
-        return cls(maps, np.pad(courses, ((0, 0), (0, taps)))[:, taps - 1 :: -1].copy(), colours)
+        return cls(maps, as_taps(courses, readout.timing.taps), colours)
 
 
-class Channel(NamedTuple):
-    """A Gaussian blob, times a copy of the cells' typical time course."""
-
-    size: float
-    """The blob's standard deviation, in steps of the grid."""
-    sign: int
-    delay: int
-    """In quarters of the time course's width at half height."""
-
-
-# A spread of sizes, signs and delays, with most near the cells' own. Further channels repeat them.
-CHANNELS = (
-    Channel(0.6, +1, 0),
-    Channel(0.6, -1, 0),
-    Channel(0.6, +1, 2),
-    Channel(1.0, +1, -1),
-    Channel(0.4, +1, 1),
-    Channel(1.0, -1, 1),
-    Channel(1.0, +1, 1),
-    Channel(0.4, +1, 0),
-    Channel(0.6, +1, 3),
-    Channel(0.6, -1, 2),
-    Channel(0.6, +1, -1),
-    Channel(1.0, +1, 0),
-)
 # Every pooling map starts as the cell's field at this length, and the first this many times longer.
 MAP_LENGTH, FIRST_MAP_GAIN = 0.18, 3
 
@@ -74,22 +49,15 @@ def start_core(
     courses, grid = functional.normalize(torch.cat(at_core_rate), dim=1), readouts[0].grid
     colours = torch.from_numpy(np.concatenate([found.colours for found in fields]))
     kinds = _first_channels(len(core.spatial), colours)
-    typical = torch.linalg.svd(courses, full_matrices=False).Vh[0]
-    typical *= 1 if (courses @ typical).sum() >= 0 else -1
-    quarter = max(1.0, float((typical.abs() > typical.abs().max() / 2).sum()) / 4)
-    lags = np.arange(len(typical))
-    offsets = (torch.arange(grid.kernel) - (grid.kernel - 1) / 2) / grid.stride
+    typical = typical_course(courses)
     for spatial, temporal, (channel, colour) in zip(
         core.spatial, core.temporal, kinds, strict=True
     ):
-        size, sign, delay = channel
-        blob = (-(offsets[:, None] ** 2 + offsets**2) / (2 * size**2)).exp()
-        spatial[0] += (blob[..., None] / blob.norm() * colour).to(spatial.device)
+        blob = channel.blob(grid.kernel, grid.stride)
+        spatial[0] += (blob[..., None] * colour).to(spatial.device)
         # Each further part is later and weaker, as a surround is.
         for part, course in enumerate(temporal):
-            late = (delay + 2 * part) * quarter
-            course.copy_(torch.from_numpy(sign * np.interp(lags + late, lags, typical.numpy())))
-            course /= 1 + part
+            course.copy_(channel.course(typical, 2 * part) / (1 + part))
     variances = [
         readout.filtered(core, clip[None]).var(dim=(0, 2, 3))
         for readout, batch in zip(readouts, clips, strict=True)
