@@ -65,7 +65,7 @@ class Cinn(ConditionalFlow):
     def pair_loss(self, batch: PairBatch) -> Tensor:
         stimuli, percepts = batch
         limits, smoothing = self.patient.limits, self.options.smoothing
-        if limits.levels or limits.max_active or self.patient.pulsed:
+        if limits.levels or limits.max_active or limits.in_microamps:
             # Such stimuli are mostly exact zeros, and a density fitted to them peaks at darkness.
             smoothing = max(smoothing, LEAST_SMOOTHING)
         if self.training and self.options.speckle:

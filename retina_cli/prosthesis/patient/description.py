@@ -214,7 +214,7 @@ class Patient:
 
     @cached_property
     def electrode_limits(self) -> ElectrodeLimits:
-        return electrode_limits(self.limits, self.layout, floored=self.pulsed)
+        return electrode_limits(self.limits, self.layout)
 
     @property
     def white(self) -> float:

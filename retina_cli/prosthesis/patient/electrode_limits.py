@@ -19,7 +19,7 @@ class ElectrodeLimits(NamedTuple):
     """Each array is float32 (electrodes,), in the patient's unit of current."""
 
     floor: np.ndarray
-    """The least that an electrode gets if it is on, or 0."""
+    """The least magnitude that an electrode gets if it is on, or 0."""
     charge: np.ndarray
     """The most amplitude times phase duration, or infinity."""
     usable: np.ndarray
@@ -50,10 +50,9 @@ def levels_of(limits: DeviceLimits) -> np.ndarray:
     return towards_zero(grid.clip(low, high))
 
 
-def electrode_limits(
-    limits: DeviceLimits, implant: PlacedImplant, floored: bool
-) -> ElectrodeLimits:
-    """If `floored`, an electrode gets nothing, or at least its threshold."""
+def electrode_limits(limits: DeviceLimits, implant: PlacedImplant) -> ElectrodeLimits:
+    """In microamps, an electrode gets nothing or at least its threshold. The patient would see
+    nothing of a weaker current, whatever the phosphene model makes of it."""
     thresholds, charge = thresholds_of(limits, implant), np.full(len(implant), np.inf)
     highest = np.full(len(implant), max(map(abs, limits.amplitude)))
     reaches: dict[str, np.ndarray | float] = {
@@ -70,7 +69,7 @@ def electrode_limits(
         reaches["max_charge_density"] = BELOW_CHARGE * charge / limits.phase_ms[0]
     floor = away_from_zero(thresholds)
     if limits.step:
-        levels = np.append(levels_of(limits), np.float32(np.inf))
+        levels = np.append(np.unique(np.abs(levels_of(limits))), np.float32(np.inf))
         floor = levels[np.searchsorted(levels, floor)]
     usable = implant.alive.copy()
     for key, reach in reaches.items() if limits.in_microamps else ():
@@ -81,8 +80,7 @@ def electrode_limits(
                 f"{', or the next of the levels' if limits.step else ''}. The lowest threshold is "
                 f"{thresholds[implant.alive].min():g} µA. With thresholds_ua, currents are in µA."
             )
-    usable = usable if floored else implant.alive
-    floor = np.where(usable & floored, floor, np.float32(0))
+    floor = np.where(usable & limits.in_microamps, floor, np.float32(0))
     return ElectrodeLimits(floor, towards_zero(charge), usable)
 
 
@@ -100,6 +98,7 @@ def away_from_zero(values: np.ndarray) -> np.ndarray:
 
 def amplitude_range(ends: Sequence[float], floor: Any, charge: Any, phases: Any) -> tuple[Any, Any]:
     """Each electrode's lowest and highest amplitude at these phase durations, within the `ends` of
-    the device's range. In numpy or torch."""
+    the device's range. An end that falls short of the floor is 0. In numpy or torch."""
     reach = charge / phases
-    return (-reach).clip(min=ends[0]), reach.clip(max=ends[1]).clip(min=floor)
+    low, high = (reach.clip(max=abs(end)).clip(min=floor) * (floor <= abs(end)) for end in ends)
+    return 0 - low, high

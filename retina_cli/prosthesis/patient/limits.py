@@ -26,9 +26,9 @@ class Limits(nn.Module):
     """Maps any stimuli to stimuli within the patient's limits, in the patient's units.
 
     In turn: clip to `amplitude` and the charge density, silence `dead`, keep the `max_active`
-    strongest, scale down to `max_total`, and round to `levels`. Under the biphasic model, frequency
-    and phase are clipped to their ranges, and an amplitude below its threshold goes to the nearer
-    of that and zero. An electrode that is off has the lowest frequency and phase.
+    strongest, scale down to `max_total`, and round to `levels`. In microamps, a current below its
+    threshold goes to the nearer of that and zero. Under the biphasic model, frequency and phase are
+    clipped to their ranges, and an electrode that is off has the lowest of both.
 
     Gradients pass straight through rounding. A clipped value gets only a gradient that leads back.
 
@@ -72,7 +72,7 @@ class Limits(nn.Module):
     @property
     def stepped(self) -> bool:
         """Whether a faint stimulus is rounded to nothing."""
-        return self.pulsed or bool(self.bounds.step)
+        return self.bounds.in_microamps or bool(self.bounds.step)
 
     def forward(self, proposed: Tensor, leak: float = 0.0) -> Tensor:
         """Electrodes that lose to stronger ones get `leak` of their gradient. With all of it,
@@ -100,8 +100,9 @@ class Limits(nn.Module):
             room = total * BELOW_TOTAL
             stimuli = stimuli * (room / stimuli.abs().sum(dim=1, keepdim=True).clamp(min=room))
         given = stimuli.detach()
-        if self.pulsed:
-            given = self._off_or_above_floor(given, wanted)
+        if self.bounds.in_microamps:
+            magnitudes = self._off_or_above_floor(given.abs(), wanted)
+            given = torch.where(given < 0, 0 - magnitudes, magnitudes)
         if self.bounds.step:
             given = self._round(given, low, high, self.bounds.step)
         return _straight_through(given, stimuli)

@@ -22,8 +22,6 @@ def require_useful_currents(patient: Patient) -> None:
             f"An amplitude of about {patient.white:g} already looks white, so stimuli will stay "
             f"far below {limits.amplitude[1]:g}. If that is in µA, give thresholds_ua."
         )
-    if limits.step and limits.phase_ms:
-        usable = usable & (patient.electrode_limits.charge >= limits.step * limits.phase_ms[0])
     if len(stuck := layout.names[layout.alive & ~usable]):
         log(f"The limits allow {listing(stuck.tolist(), 6)} too little current, so they stay off.")
 
@@ -32,6 +30,8 @@ def never_stimulates(patient: Patient) -> RetinaError:
     limits = patient.limits
     if patient.pulsed:
         cause, advice = "Even a phosphene at threshold is", "Lower frequency_hz, or raise white."
+    elif not limits.step:
+        cause, advice = "Even a phosphene at threshold is", "Raise white, or use --model solver."
     else:
         cause = f"The lowest of the levels, {limits.step:.3g}, is"
         advice = "Raise levels or white, or narrow amplitude."

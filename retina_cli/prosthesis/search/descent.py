@@ -45,8 +45,9 @@ class Rules(NamedTuple):
 
 
 # The rows of one picture's (ROWS, electrodes) array. The caller fills all but the last.
-# GRADIENT is the error's at the light ANCHOR. An electrode that is on stays between LOW and HIGH.
-VALUE, SLOPE, OFFSET, GRADIENT, ANCHOR, LOW, HIGH, LAST, LIGHT = range(ROWS := 9)
+# GRADIENT is the error's at the light ANCHOR. An electrode that is on stays between LOW and HIGH,
+# and at least FLOOR away from zero.
+VALUE, SLOPE, OFFSET, GRADIENT, ANCHOR, LOW, HIGH, FLOOR, LAST, LIGHT = range(ROWS := 10)
 # One picture's numbers: the price of current, the sum of magnitudes, how many electrodes are on,
 # and the costs of leaving the LAST frame's value, and of switching on or off since that frame.
 PRICE, SPENT, COUNT, CHANGE, TOGGLE = range(TALLIES := 5)
@@ -99,6 +100,11 @@ def _best(
     value = (state[LIGHT, i] - (state[GRADIENT, i] + push) / curvature - state[OFFSET, i]) / slope
     value = np.sign(value) * max(abs(value) - price / (curvature * slope * slope), 0.0)
     low, high = max(state[LOW, i], -abs(old) - room), min(state[HIGH, i], abs(old) + room)
+    if state[FLOOR, i]:
+        if low < 0 and (value < 0 or high <= 0):
+            high = -state[FLOOR, i]
+        else:
+            low = state[FLOOR, i]
     if step:
         value, low, high = (
             np.rint(value / step),
@@ -172,7 +178,7 @@ def _settle(problem: Problem, sweeps: int) -> None:
 def _lowered(state: Array, i: int, step: float) -> float:
     """One level nearer to zero, or off if that is below the electrode's floor."""
     value = state[VALUE, i]
-    if not step or abs(value) < max(state[LOW, i], step) + step / 2:
+    if not step or abs(value) < max(state[FLOOR, i], step) + step / 2:
         return 0.0
     return value - np.sign(value) * step
 
@@ -265,7 +271,7 @@ def _descend(problem: Problem) -> None:
             _spread(overlaps, state, i, light - state[ANCHOR, i])
         tally[SPENT] += abs(value)
         tally[COUNT] += value != 0
-        switches |= state[LOW, i] > 0 and rules.may_stop
+        switches |= state[FLOOR, i] > 0
     if tally[PRICE] == UNKNOWN:
         tally[PRICE] = _fair_price(rules, state, tally)
     _settle(problem, rules.sweeps)
@@ -299,13 +305,13 @@ def _trim(problem: Problem) -> None:
     while tally[SPENT] > rules.total * (1 + 1e-5) and tally[COUNT]:
         spare, excess = tally[SPENT], tally[SPENT] - rules.total
         for i in range(state.shape[1]):
-            spare -= max(state[LOW, i], 0.0) * (state[VALUE, i] != 0)
+            spare -= state[FLOOR, i] * (state[VALUE, i] != 0)
         if spare < excess:
             _shed(problem, 0.0)
             continue
         for i in range(state.shape[1]):
             if state[VALUE, i]:
-                above = state[VALUE, i] - max(state[LOW, i], 0.0)
+                above = state[VALUE, i] - np.sign(state[VALUE, i]) * state[FLOOR, i]
                 _move(problem, i, state[VALUE, i] - above * excess / spare)
         break
 

@@ -169,10 +169,10 @@ class _QuadraticModel:
         """For an electrode that is on. The charge limit ties its amplitude to its phase."""
         patient, (low, high) = self.search.patient, self.search.ranges[quantity]
         each = patient.electrode_limits
+        self.states[:, descent.FLOOR] = 0 if quantity else each.floor
         if quantity == 0:
             phases = stimuli[..., 2] if patient.pulsed else patient.limits.shortest_phase_ms
             low, high = amplitude_range((low, high), each.floor, each.charge, phases)
-            low = np.where(each.floor > 0, each.floor, low)
         elif quantity == 2:
             high = (each.charge / np.maximum(stimuli[..., 0], 1e-9)).clip(low, high)
         self.states[:, descent.LOW], self.states[:, descent.HIGH] = low, high

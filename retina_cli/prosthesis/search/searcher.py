@@ -35,7 +35,7 @@ class Searcher:
         """Thresholds, a choice of timing, and currents that cancel exactly each double it."""
         limits = self.patient.limits
         cancel = self.exact and limits.amplitude[0] < 0
-        harder = sum([self.patient.pulsed, bool(limits.ranges), cancel])
+        harder = sum([limits.in_microamps, bool(limits.ranges), cancel])
         return (EXACT_ROUNDS if self.exact else ROBUST_ROUNDS) * 2**harder
 
     def solve(self, targets: Tensor, rounds: int | None = None) -> Tensor:

@@ -58,6 +58,14 @@ def run_of(tmp_path_factory):
     return run
 
 
+@pytest.mark.parametrize("encoder", ["down", "solver"])
+def test_the_default_model_gets_no_current_below_threshold(encoder):
+    patient = Patient(implant="ArgusI", rho_um=300, thresholds_ua=40)
+    run = train(encoder, "run", patient=patient, resolution=8, targets=draw_shapes(12, 1))
+    stimuli = TrainedEncoder(run).encode(TARGETS)
+    assert stimuli[stimuli != 0].min() == 40
+
+
 def patient_file(model):
     path = Path(f"{model}.toml")
     path.write_text(f'implant = "ArgusI"\nmodel = "{model}"\nthresholds_ua = 40')

@@ -85,11 +85,13 @@ def test_charge_density_comes_from_the_real_area():
     max_active=st.sampled_from([None, 1, 4]),
     max_charge_density=st.sampled_from([0.2, 0.35, 5]),
     dead=st.sampled_from([[], ["B2"]]),
+    ends=st.sampled_from([(0, 120), (-120, 120), (-30, 120), (-120, 45)]),
 )
-def test_no_limit_is_broken_by_the_layer_or_the_search(**keys):
+def test_no_limit_is_broken_by_the_layer_or_the_search(ends, **keys):
     pulsed = keys["model"] == "biphasic"
     timing = {"frequency_hz": (5, 50), "phase_ms": (0.2, 1.1)} if pulsed else {"phase_ms": 0.3}
-    patient = Patient(**GRID, **timing, **keys, amplitude=(0, 120))
+    low, high = (0, 120) if pulsed else ends
+    patient = Patient(**GRID, **timing, **keys, amplitude=(low, high))
     random = torch.Generator().manual_seed(0)
     proposed = torch.randn(200, *patient.stimulus_shape, generator=random)
     proposed *= torch.tensor([80, 40, 1]) if pulsed else 80
@@ -98,18 +100,24 @@ def test_no_limit_is_broken_by_the_layer_or_the_search(**keys):
     amplitudes, phases = (stimuli[..., 0], stimuli[..., 2]) if pulsed else (stimuli, 0.3)
     on = amplitudes != 0
     assert on[:200].any() and on[200:].any()
-    assert amplitudes.min() >= 0 and amplitudes.max() <= 120
+    assert amplitudes.min() >= low and amplitudes.max() <= high
+    amplitudes = np.abs(amplitudes)
+    assert (amplitudes >= THRESHOLDS)[on].all()
     assert amplitudes.sum(axis=1).max() <= (keys["max_total"] or np.inf)
     assert on.sum(axis=1).max() <= (keys["max_active"] or 9)
     assert not (keys["dead"] and on[:, 4].any())
     millicoulombs, area_cm2 = amplitudes * phases * 1e-6, np.pi * 50e-4**2
     assert (millicoulombs / area_cm2).max() <= keys["max_charge_density"]
     if keys["levels"]:
-        steps = amplitudes / 120 * (keys["levels"] - 1)
+        steps = amplitudes / (high - low) * (keys["levels"] - 1)
         np.testing.assert_allclose(steps, steps.round(), atol=1e-4)
     if pulsed:
-        assert (amplitudes >= THRESHOLDS)[on].all()
         assert (stimuli[..., 1:] >= (5, 0.2)).all() and (stimuli[..., 1:] <= (50, 1.1)).all()
+
+
+def test_a_current_below_threshold_goes_to_it_or_to_zero_under_the_default_model():
+    limits = Limits(Patient(rows=1, cols=5, thresholds_ua=40, amplitude=(-100, 100)))
+    assert limits(torch.tensor([[19.0, 21, 55, -21, -19]])).tolist() == [[0, 40, 55, -40, 0]]
 
 
 def test_a_clipped_value_is_only_pulled_back():
