@@ -33,7 +33,7 @@ MOVING_SHAPES = (
 
 def recording_fields(recording: Recording) -> Fields:
     """From the spike-triggered average and covariance, corrected for the movie's correlations."""
-    check_usable(recording, 0)
+    check_usable(recording)
     training = recording.bin_splits["train"]
     fit = fit_cells(recording, training, rank=RANK, bins_for_links=SAMPLED_BINS)
     sample = Excerpt.of(recording, training, fit.lags, most_bins=SAMPLED_BINS)

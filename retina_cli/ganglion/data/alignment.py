@@ -17,9 +17,12 @@ PATCHES_A_SIDE, MOST_CELLS = 25, 24
 CLEAR = 8.0
 # A peak is the shift only if it is this many times any other, which a periodic movie's is not.
 ALONE = 1.5
-# How long after a frame spikes and calcium answer it at the latest, and a usual latency.
-LATEST_SECONDS = {"counts": 0.5, "rates": 0.5, "trace": 1.5}
+# How long after a frame spikes and calcium peak at the latest: in daylight, and in slow cells.
+LATEST_SECONDS = {"counts": (0.25, 0.5), "rates": (0.25, 0.5), "trace": (0.6, 1.5)}
 USUAL_LATENCY = 0.07
+# A slow cell's response is long as well as late, and one on a wrong clock is only late. It lasts
+# while it is above this share of its peak, and peaks within this many times that duration.
+LASTING, LAG_PER_DURATION = 1 / 3, 2.5
 # A filter keeps values past this many standard deviations, and a slip must match this many times
 # better than none.
 BEYOND_CHANCE, BETTER = 3.5, 2.0
@@ -33,7 +36,23 @@ class Alignment:
     """Seconds by which the responses come after the movie."""
     evidence: np.ndarray
     """How strongly some patch of the movie goes with each cell, at each lag."""
-    latest: float
+    frame_rate: float
+    units: str
+
+    @property
+    def duration(self) -> float:
+        """The seconds for which the strongest response lasts."""
+        best = int(self.evidence.argmax())
+        weak = np.flatnonzero(self.evidence < LASTING * self.evidence[best])
+        start, stop = (
+            weak[weak < best].max(initial=-1),
+            weak[weak > best].min(initial=len(self.lags)),
+        )
+        return float(stop - start - 1) / self.frame_rate
+
+    @property
+    def latest(self) -> float:
+        return latest_lag(self.units, self.frame_rate, self.duration)
 
     def best_lag(self) -> float | None:
         """The lag at which the responses follow the movie, or None if no one lag is clear."""
@@ -44,13 +63,16 @@ class Alignment:
             return None
         if ALONE * self.evidence[in_time] > self.evidence[best]:
             return float(self.lags[in_time])
-        others = self.evidence[np.abs(self.lags - self.lags[best]) > 2 * self.latest]
+        own = 2 * latest_lag(self.units, self.frame_rate)
+        others = self.evidence[np.abs(self.lags - self.lags[best]) > own]
         alone = self.evidence[best] > ALONE * others.max(initial=0)
         return float(self.lags[best]) if alone else None
 
 
-def latest_lag(units: str, frame_rate: float) -> float:
-    return max(LATEST_SECONDS[units], 3 / frame_rate)
+def latest_lag(units: str, frame_rate: float, duration: float = np.inf) -> float:
+    """The latest that a response of this duration can peak, if the clocks agree."""
+    usual, slowest = LATEST_SECONDS[units]
+    return max(usual, min(LAG_PER_DURATION * duration, slowest), 3 / frame_rate)
 
 
 @dataclass
@@ -79,9 +101,8 @@ class _Start:
             scores = correlations[:, :reach] / np.sqrt(variance)
             filters.append(np.where(np.abs(scores) > BEYOND_CHANCE, scores, 0))
         lags = (np.arange(count) - count // 2) / frame_rate
-        return cls(
-            active, Alignment(lags, _standing_out(np.sqrt(total)), latest), np.stack(filters)
-        )
+        alignment = Alignment(lags, _standing_out(np.sqrt(total)), frame_rate, units)
+        return cls(active, alignment, np.stack(filters))
 
 
 def measure_alignment(

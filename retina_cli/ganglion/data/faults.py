@@ -10,10 +10,11 @@ SLIPS = {
 }
 
 
-def misalignments(recording: Recording, history_s: float = 0.0) -> list[str]:
-    """A sentence or two for each. A model with a long history can use a late response."""
+def misalignments(recording: Recording) -> list[str]:
+    """A sentence or two for each."""
     lag, rate, found = recording.facts.lag_s, recording.frame_rate, []
-    if lag is not None and not 0 <= lag <= max(history_s, latest_lag(recording.units, rate)):
+    latest = latest_lag(recording.units, rate, recording.facts.duration_s)
+    if lag is not None and not 0 <= lag <= latest:
         found.append(
             f"the responses follow the movie only at a shift of {lag:+.3g} s ({lag * rate:+.0f} "
             f"frames). Change --clock-offset by about {USUAL_LATENCY - lag:+.3g}."
@@ -27,8 +28,8 @@ def misalignments(recording: Recording, history_s: float = 0.0) -> list[str]:
     return found
 
 
-def check_usable(recording: Recording, history_s: float) -> None:
-    if found := misalignments(recording, history_s):
+def check_usable(recording: Recording) -> None:
+    if found := misalignments(recording):
         raise RetinaError(
             f"In {recording.path}, {found[0]} Then import it again or, if it is right as it is, "
             "do so with --trust-clocks."

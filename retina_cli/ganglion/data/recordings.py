@@ -51,6 +51,8 @@ class RecordingFacts(Settings):
     pixel_um: Positive | None = None
     lag_s: float | None = None
     """By how much the responses follow the movie, where the import could tell."""
+    duration_s: float = 0.0
+    """How long the response at that lag lasts."""
     slips_s: dict[str, float] = Field(default_factory=dict)
     """By how much later than at the start they do so, in the parts where that clearly differs."""
     notes: list[str] = Field(default_factory=list)

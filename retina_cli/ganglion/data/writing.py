@@ -122,7 +122,7 @@ def _fill(draft: StoreDraft, source: RecordingSource) -> RecordingFacts:
     readers = [trial.frames for trial in trials]
     frames = _write_rows(draft, "frames", whole, readers, borders, frame.astype(pixel))
     clip = borders[len(source.training)]
-    lag, slips = _timing(source, frames, responses, clip) if source.check_alignment else (None, {})
+    timing = _timing(source, frames, responses, clip) if source.check_alignment else {}
     small = {"borders": np.array(borders), "repeats": source.repeats, **source.truth}
     for name, array in small.items():
         if array is not None:
@@ -148,22 +148,20 @@ def _fill(draft: StoreDraft, source: RecordingSource) -> RecordingFacts:
         levels_declared=source.levels is not None,
         source_type=frame.dtype.name,
         pixel_um=source.pixel_um,
-        lag_s=lag,
-        slips_s=slips,
         notes=source.notes,
+        **timing,
     )
 
 
-def _timing(
-    source: RecordingSource, frames: Rows, responses: Rows, clip: int
-) -> tuple[float | None, dict[str, float]]:
-    """The lag at which the responses follow the movie, and the parts that have slipped."""
+def _timing(source: RecordingSource, frames: Rows, responses: Rows, clip: int) -> dict[str, Any]:
+    """The facts on how the responses follow the movie, and on the parts that have slipped."""
     sampling = source.frame_rate, source.units
     alignment, slips = measure_alignment_and_slips(frames, responses, clip, *sampling)
     lag = alignment.best_lag() if alignment else None
     if alignment and lag is None and source.refusal_if_no_lag:
         raise RetinaError(source.refusal_if_no_lag)
-    return lag, slips
+    duration = alignment.duration if alignment and lag is not None else 0.0
+    return {"lag_s": lag, "duration_s": duration, "slips_s": slips}
 
 
 def _settled_levels(frames: Rows, source_type: np.dtype, training: int) -> Levels:

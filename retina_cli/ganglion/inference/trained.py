@@ -193,7 +193,7 @@ class TrainedModel:
                 "has changed. Train it again, or pass --data STORE."
             )
         recording = Recording(path)
-        check_usable(recording, self.history / recording.bin_rate)
+        check_usable(recording)
         for what, ours, theirs in (
             ("cells", self.cells, recording.cells),
             ("frame size", self.frame_shape, recording.frames.shape[1:]),

@@ -96,7 +96,7 @@ class TrainingData:
     @classmethod
     def of(cls, recording: Recording, session: Session, options: CellOptions) -> "TrainingData":
         """Refuses a recording that the session's window does not suit."""
-        check_usable(recording, session.history / session.frame_rate)
+        check_usable(recording)
         warm_up, path = session.window.warm_up, recording.path
         training = usable(training_ranges(recording, options), warm_up, "training", path)
         validation = usable(recording.bin_splits["val"], warm_up, "validation", path)

@@ -72,7 +72,7 @@ def test_the_end_that_was_not_recorded_is_unknown():
     assert np.isnan(responses[2100:]).all()
 
 
-@pytest.mark.parametrize("shift", [-200, -9, 45])
+@pytest.mark.parametrize("shift", [-200, -9, 6, 9, 45])
 def test_a_shift_is_given_and_its_advice_mends_it(shift):
     shifted = np.roll(COUNTS, shift, axis=0)
     line = summarise(Recording(import_recording("r", MOVIE, shifted, 30)))[-1]
@@ -81,6 +81,16 @@ def test_a_shift_is_given_and_its_advice_mends_it(shift):
     offset = float(re.search(r"by about (\S+)\.$", line)[1])
     mended = Recording(import_recording("mended", MOVIE, shifted, 30, clock_offset=offset))
     np.testing.assert_array_equal(mended.responses[300:-300], COUNTS[300:-300])
+
+
+def test_a_slow_cell_may_answer_as_late_as_a_wrong_clock():
+    course = np.hanning(13)[1:-1]
+    drive = sum(
+        weight * np.roll(MOVIE[:, 2, :5] / 64 - 2, 6 + n, 0) for n, weight in enumerate(course)
+    )
+    counts = np.random.default_rng(0).poisson(np.exp(drive / 4))
+    line = summarise(Recording(import_recording("r", MOVIE, counts, 30)))[-1]
+    assert re.fullmatch(r"Alignment: .* after (333|367|400) ms\.", line)
 
 
 @pytest.mark.parametrize("seed", range(4))
