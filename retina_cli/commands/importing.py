@@ -74,7 +74,7 @@ def run(
         float, Option(metavar="SECONDS", help="Added to the times of spikes or responses.")
     ] = 0.0,
     all_units: Annotated[
-        bool, Option("--all-units", help="Phy, Suite2p: keep what is not labelled a good cell.")
+        bool, Option("--all-units", help="Also keep what is labelled as no good cell.")
     ] = False,
     allow_outside: Annotated[
         bool, Option("--allow-outside", help="Accept spikes mostly outside the movie.")

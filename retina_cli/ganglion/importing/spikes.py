@@ -78,7 +78,7 @@ def import_spikes(
         frame_rate: What the frame times should come to, as a check on their unit.
         channel_axis, channel, pixel_um, black, white: As for `import_recording`.
         bins_per_frame: Into how many bins to divide each frame.
-        all_units: Keep the units of a Phy folder that are not labelled good.
+        all_units: Also keep the units that are labelled as noise or as several cells.
         allow_outside: Accept that most spikes fall outside the movie.
         partial: Accept that the recording covers only a part of the movie.
         trust_clocks: Leave out the check that the responses follow the movie in time.

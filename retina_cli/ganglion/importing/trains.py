@@ -1,6 +1,6 @@
 """Each cell's spike times, and counting them in bins."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -25,6 +25,8 @@ class SpikeTrains:
     """For a cell that was not recorded throughout: (intervals, 2), the times when it was."""
     notes: list[str] = field(default_factory=list)
     """Full sentences for the user, on what was kept or left out and why."""
+    labels: dict[str, str] = field(default_factory=dict)
+    """The sorter's or the curator's verdict on each cell, where the file has one."""
 
     @classmethod
     def grouped(cls, cells: np.ndarray, times: np.ndarray) -> "SpikeTrains":
@@ -73,6 +75,11 @@ class SpikeTrains:
             if not (train[1:] >= train[:-1]).all():
                 train.sort()
         return cls({name: found[name] for name in natsorted(found)})
+
+    def leave_out(self, cells: Iterable[str]) -> None:
+        for cell in cells:
+            for each in (self.times, self.observed, self.labels):
+                each.pop(cell, None)
 
     def count(self, edges: np.ndarray) -> np.ndarray:
         """(bins, cells) as float32. A bin owns the spikes from its edge to just before the next.

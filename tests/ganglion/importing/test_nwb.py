@@ -11,6 +11,7 @@ from pynwb.image import GrayscaleImage, ImageSeries, IndexSeries, OpticalSeries,
 from pynwb.misc import Units
 
 from retina_cli import RetinaError
+from retina_cli.ganglion.importing import formats
 from retina_cli.ganglion.importing.clock import Clock
 from retina_cli.ganglion.importing.formats.nwb import (
     external_files,
@@ -19,6 +20,7 @@ from retina_cli.ganglion.importing.formats.nwb import (
     read_spikes,
     read_times,
 )
+from retina_cli.ganglion.importing.responses import open_responses
 from retina_cli.ganglion.importing.sources import describe_sources
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -70,7 +72,7 @@ def test_units_and_when_they_were_observed(nwb):
     assert trains_of("a.nwb") == trains_of("a.nwb:units/spike_times") == {"7": [1, 2], "3": []}
     found = read_spikes("a.nwb", CLOCK)
     assert found.observed["7"].tolist() == [[0, 3], [5, 6]]
-    assert found.notes[0] == "Kept all 2 units of units in a.nwb."
+    assert found.notes[0] == "Read 2 units of units in a.nwb."
 
 
 @pytest.mark.parametrize(
@@ -254,6 +256,36 @@ def test_invalid_times_are_unknown(nwb):
     save(nwb)
     counts = read_spikes("a.nwb", CLOCK).count(np.arange(6))
     np.testing.assert_array_equal(counts[:, 0], [1, np.nan, 0, 1, np.nan])
+
+
+@pytest.mark.parametrize("key", ["f", "acquisition/f/data"])
+def test_invalid_times_are_unknown_in_a_trace(nwb, key):
+    nwb.add_acquisition(TimeSeries("f", np.arange(5), "n.a.", starting_time=1.0, rate=2.0))
+    nwb.add_invalid_time_interval(1.2, 2.2)
+    save(nwb)
+    values = open_responses(f"a.nwb:{key}", "response")[:]
+    np.testing.assert_array_equal(values, [0, np.nan, np.nan, 3, 4])
+
+
+def test_units_of_a_bad_quality_are_left_out(nwb):
+    nwb.add_unit_column("quality", "")
+    for quality in ("good", "noise", "MUA", "excellent"):
+        nwb.add_unit(spike_times=[0.5], quality=quality)
+    save(nwb)
+    found = formats.read_spikes("a.nwb", CLOCK, all_units=False)
+    assert list(found.times) == ["0", "3"] and "1 labelled noise" in found.notes[-1]
+    assert len(formats.read_spikes("a.nwb", CLOCK, all_units=True).times) == 4
+
+
+def test_a_series_that_states_its_size_may_have_rows_first(nwb):
+    shared = {"data": MOVIE, "unit": "n.a.", "rate": 1.0}
+    nwb.add_stimulus(ImageSeries(name="xy", dimension=[4, 3], **shared))
+    nwb.add_stimulus(ImageSeries(name="yx", dimension=[3, 4], **shared))
+    optics = {"distance": 1.0, "field_of_view": [0.3, 0.4], "orientation": "up"}
+    nwb.add_stimulus(OpticalSeries(name="tall", **shared, **optics))
+    save(nwb)
+    orders = [open_movie(f"a.nwb:{name}", None).order for name in ("xy", "yx", "tall")]
+    assert orders == ["twh", "thw", "thw"]
 
 
 @pytest.mark.parametrize("conversion", [1.0, 0.5])

@@ -6,7 +6,7 @@ import pytest
 from retina_cli import RetinaError
 from retina_cli.core.reading import sheet_rows
 from retina_cli.ganglion.importing.clock import Clock
-from retina_cli.ganglion.importing.formats import sheets
+from retina_cli.ganglion.importing.formats import read_spikes, sheets
 
 SECONDS, UNSTATED = Clock("--spike-unit", "s", None), Clock("--spike-unit", None, None)
 
@@ -52,6 +52,33 @@ def test_units_that_restart_stay_apart(place):
     assert "3 cells" in sheets.read_spikes(path, SECONDS).notes[0]
 
 
+def spike_sheet(channels, units, times):
+    rows = zip(channels, units, times, strict=True)
+    return saved("channel,unit,time\n" + "".join(f"{c},{u},{t}\n" for c, u, t in rows))
+
+
+def test_a_unit_with_its_own_number_may_span_channels():
+    path = spike_sheet([3, 4, 4, 8, 9, 12, 20], [1, 1, 2, 3, 3, 7, 8], range(7))
+    assert cells(path)[:3] == [("1", [0, 1]), ("2", [2]), ("3", [3, 4])]
+
+
+def test_the_refractory_period_tells_one_cell_from_two():
+    random = np.random.default_rng(0)
+    channels, gaps = random.integers(2, size=2000), random.exponential(0.02, 2000)
+    one = spike_sheet(channels, [1] * 2000, (gaps + 0.002).cumsum())
+    assert [(name, len(train)) for name, train in cells(one)] == [("1", 2000)]
+    two = spike_sheet(channels, [1] * 2000, gaps.cumsum())
+    assert [name for name, _ in cells(two)] == ["0-1", "1-1"]
+    with pytest.raises(RetinaError, match="once for every channel"):
+        cells(spike_sheet([0, 1] * 50, [1] * 100, np.arange(100) // 2))
+
+
+def test_units_labelled_as_noise_are_left_out():
+    path = saved("unit,time,KSLabel\n1,1,good\n2,2,noise\n3,3,\n")
+    assert list(read_spikes(path, SECONDS, all_units=False).times) == ["1", "3"]
+    assert list(read_spikes(path, SECONDS, all_units=True).times) == ["1", "2", "3"]
+
+
 def test_names_have_only_the_parts_that_they_need():
     path = saved("probe,channel,unit,time\nA,1,0,1\nA,2,1,2\nB,1,0,3\n")
     assert cells(path) == [("A-0", [1]), ("A-1", [2]), ("B-0", [3])]
@@ -77,7 +104,11 @@ def test_a_folder_holds_a_file_for_each_cell():
     assert "plot.png" in notes and "no spikes: c3" in notes
     assert cells("d/c2.txt") == [("c2", [0.5, 2.5])]
     saved("Recorded on Monday.\n", "d/README.txt")
-    with pytest.raises(RetinaError, match=r"README\.txt"):
+    saved("0\n60\n", "d/Stimulus onsets.txt")
+    saved("\n".join(map(str, np.arange(60) / 30)), "d/diode.txt")
+    assert [name for name, _ in cells("d")] == ["c2", "c3", "c4", "c10"]
+    saved("Recorded on Monday.\n", "d/monday.txt")
+    with pytest.raises(RetinaError, match=r"monday\.txt"):
         cells("d")
 
 
@@ -88,6 +119,7 @@ def test_a_folder_holds_a_file_for_each_cell():
         ('title\ncell,time\n"a\nb",1\n\n1,soon\n', "line 6.*'soon' is not a number"),
         ("cell,time\n1,1\n,2\n", "line 3.*is empty"),
         ("channel,unit,time\n1,1,1\n,1,2\n", "line 3: channel.*is empty"),
+        ("channel,unit,time\n1,2,1\n2,3,2\n3,3,3\n", "a unit on more than one channel"),
         ("who,time\na,1\nb,2\n", "Call the one"),
         ("who,when\n1,0.5\n1,0.7\n2,0.9\n", "under who do not rise"),
         ("a,b\n0,1\n2,0\n0,0\n", "do not rise"),

@@ -1,12 +1,13 @@
 """One module for each kind of file that spikes and times come in."""
 
+from collections import Counter
 from importlib import import_module
 from pathlib import Path
 from typing import Protocol, cast
 
 import numpy as np
 
-from retina_cli.core.errors import UsageError
+from retina_cli.core.errors import RetinaError, UsageError, listing
 from retina_cli.core.reading.arrays import ArraySource, split_key
 from retina_cli.ganglion.importing.clock import Clock
 from retina_cli.ganglion.importing.trains import SpikeTrains
@@ -14,6 +15,8 @@ from retina_cli.ganglion.importing.trains import SpikeTrains
 # The module for a file, by its ending. Any other is read as an array, and a folder is Phy's if it
 # holds spike_times.npy, and else holds one text file for each cell.
 BY_SUFFIX = {".csv": "sheets", ".tsv": "sheets", ".txt": "sheets", ".nwb": "nwb"}
+# Labs have many words for a good unit and few for a bad one, so only these are left out.
+NO_SINGLE_CELL = {"noise", "mua", "multi", "multiunit", "bad", "artifact", "artefact", "rejected"}
 
 
 class SpikeFormat(Protocol):
@@ -40,6 +43,24 @@ def read_spikes(source: ArraySource, clock: Clock, all_units: bool) -> SpikeTrai
 
     if isinstance(source, str | Path) and phy.is_phy(Path(source)):
         return phy.read_spikes(Path(source), clock, all_units)
-    if all_units:
-        raise UsageError("--all-units is for a Phy folder. Every unit of other files is kept.")
-    return format_of(source).read_spikes(source, clock)
+    spikes = format_of(source).read_spikes(source, clock)
+    if not all_units:
+        _leave_out_rejected(spikes, source)
+    elif not spikes.labels:
+        raise UsageError("--all-units has no effect, since these units have no labels.")
+    return spikes
+
+
+def _leave_out_rejected(spikes: SpikeTrains, source: ArraySource) -> None:
+    rejected = {
+        cell: label
+        for cell, label in spikes.labels.items()
+        if "".join(filter(str.isalpha, label)).lower() in NO_SINGLE_CELL
+    }
+    if not rejected:
+        return
+    tally = listing(f"{n} labelled {label}" for label, n in Counter(rejected.values()).items())
+    if len(rejected) == len(spikes.times):
+        raise RetinaError(f"{source} has no good unit, only {tally}. --all-units keeps them.")
+    spikes.leave_out(rejected)
+    spikes.notes.append(f"Left out {tally}. --all-units keeps them.")

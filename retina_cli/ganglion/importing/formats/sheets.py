@@ -22,6 +22,7 @@ from retina_cli.core.reading.sheet_layout import (
 from retina_cli.core.reading.sheet_rows import NO_NUMBER
 from retina_cli.core.reading.spreadsheets import Sheet, find_layout, places_of, read_columns
 from retina_cli.ganglion.importing.clock import Clock
+from retina_cli.ganglion.importing.formats.unit_numbers import are_one_cell
 from retina_cli.ganglion.importing.trains import SpikeTrains, numbered
 
 TEXT_FILES = (".txt", ".csv", ".tsv")
@@ -67,9 +68,20 @@ NAME_HEADERS = {
     "channel": _spellings("channel", "chan", "ch"),
     "cell": _spellings("cell", "unit", "cluster", "neuron", "spike_cluster", "sort_code"),
 }
+# The parts that are so small that one cell may be seen on several.
+SITES = ("electrode", "channel")
+# Where a sorter's verdict on a unit may stand, the curator's first.
+LABEL_HEADERS = ("quality", "group", "label", "kslabel", "ks_label")
 TRIAL_HEADERS = {"trial": _spellings("trial", "repeat", "sweep")}
 # Columns that cannot be what tells cells apart, so a file with no others holds one cell.
 ABOUT_A_SPIKE = re.compile(r"|index|n|spike(_id|_no|_number|_index)?|amp(litude)?s?(_.*)?")
+# What a folder of cells may hold besides them. Such a file's name is made of these words alone.
+NO_CELL = re.compile(
+    r"((frame|trigger|ttl|sync|pulse|onset|stim|stimulus|read_?me|note|log|info|metadata|param"
+    r"|test|train|trial)s?_?(time(stamp)?s?)?_?)+"
+)
+# Of this many intervals or more, a clock has this share within this share of the usual one.
+FEWEST_TICKS, EVEN_SHARE, JITTER = 50, 0.9, 0.05
 NO_HEADER = (
     "needs a header row with the columns cell, time. "
     "Or give each cell a column of rising times, under its name."
@@ -103,7 +115,9 @@ def _read_folder(folder: Path, clock: Clock) -> SpikeTrains:
     # Hidden files are the operating system's.
     entries = natsorted((path for path in folder.iterdir() if path.name[0] != "."), key=str)
     files = [path for path in entries if path.suffix.lower() in TEXT_FILES and not path.is_dir()]
-    if not files:
+    others = [path.name for path in entries if path not in files]
+    named_otherwise = [path for path in files if NO_CELL.fullmatch(plain(path.stem))]
+    if not (files := [path for path in files if path not in named_otherwise]):
         raise RetinaError(
             f"{folder} holds neither Kilosort's spike_times.npy nor a text file for each cell "
             f"({listing(TEXT_FILES)})."
@@ -117,11 +131,25 @@ def _read_folder(folder: Path, clock: Clock) -> SpikeTrains:
             if name in spikes.times:
                 raise RetinaError(f"{folder} has two files for the cell {name}. Keep one.")
             spikes.times[name] = train
+            if cell in found.labels:
+                spikes.labels[name] = found.labels[cell]
+    clocks = [name for name, train in spikes.times.items() if _ticks_evenly(train)]
+    if 0 < len(clocks) < len(spikes.times):
+        spikes.leave_out(clocks)
+        spikes.notes.append(f"Left out, since they are as even as triggers: {listing(clocks)}.")
+    if names := [path.name for path in named_otherwise]:
+        spikes.notes.append(f"Left out, since they are named as no cell is: {listing(names)}.")
     if silent := [name for name, train in spikes.times.items() if not len(train)]:
         spikes.notes.append(f"Kept as silent cells, since they have no spikes: {listing(silent)}.")
-    if others := [path.name for path in natsorted(set(entries) - set(files), key=str)]:
+    if others:
         spikes.notes.append(f"Left out, since they are not text files: {listing(others)}.")
     return spikes
+
+
+def _ticks_evenly(train: np.ndarray) -> bool:
+    if len(gaps := np.diff(train)) < FEWEST_TICKS:
+        return False
+    return bool(np.isclose(gaps, np.median(gaps), rtol=JITTER).mean() >= EVEN_SHARE)
 
 
 def _read_file(path: Path, clock: Clock) -> SpikeTrains:
@@ -136,24 +164,49 @@ def _read_file(path: Path, clock: Clock) -> SpikeTrains:
             f"{path} has the columns {listing(layout.header)}. Call the one that names each "
             "spike's cell 'cell', or, for a single cell, keep only the times."
         )
-    sheet, seconds = _read_timed(layout, names | places_of(layout, TRIAL_HEADERS), clock)
+    headers = list(map(plain, layout.header))
+    verdicts = [headers.index(name) for name in LABEL_HEADERS if name in headers]
+    about = places_of(layout, TRIAL_HEADERS) | ({"label": verdicts[0]} if verdicts else {})
+    sheet, seconds = _read_timed(layout, names | about, clock)
     if "trial" in sheet and sheet:
         _check_one_clock(sheet, seconds(slice(None)))
-    notes = _totals_note(sheet)
-    if not (names and sheet):
-        return SpikeTrains({path.stem: np.sort(seconds(slice(None)))}, notes=notes)
-    owners, cells = _cells(sheet, list(names))
-    labels = ["-".join(parts) for parts in cells.itertuples(index=False)]
-    if len(set(labels)) < len(labels):
-        raise RetinaError(f"{path}: two cells get one name from {listing(cells)}. Rename one.")
-    if len(cells.columns) > 1:
-        *places, unit = (layout.header[names[column]] for column in cells)
-        notes.append(
-            f"In {path}, {unit} repeats on each {' and '.join(places)}, so there are "
-            f"{len(labels)} cells, with names such as {labels[0]}."
+    if names and sheet:
+        spikes = _by_cell(sheet, {name: layout.header[at] for name, at in names.items()}, seconds)
+    else:
+        spikes = SpikeTrains({path.stem: np.sort(seconds(slice(None)))})
+    spikes.notes[:0] = _totals_note(sheet)
+    return spikes
+
+
+def _by_cell(
+    sheet: Sheet, headers: dict[str, str], seconds: Callable[[slice], np.ndarray]
+) -> SpikeTrains:
+    """`headers` has the columns that may tell cells apart, each with its spelling in the file."""
+    owners, cells = _cells(sheet, list(headers))
+    names = ["-".join(parts) for parts in cells.itertuples(index=False)]
+    if len(set(names)) < len(names):
+        raise RetinaError(
+            f"{sheet.path}: two cells get one name from {listing(cells)}. Rename one."
         )
-    spikes = SpikeTrains.gathered(owners, labels, seconds)
-    spikes.notes = notes
+    spikes = SpikeTrains.gathered(owners, names, seconds)
+    for site in (site for site in SITES if site in cells and "cell" in cells):
+        if are_one_cell(sheet.path, cells, [spikes.times[name] for name in names], site):
+            larger = {name: header for name, header in headers.items() if name not in SITES}
+            spikes = _by_cell(sheet, larger, seconds)
+            spikes.notes.append(
+                f"In {sheet.path}, a unit on more than one {headers[site]} is taken for one cell."
+            )
+            return spikes
+    if len(cells.columns) > 1:
+        *places, unit = (headers[column] for column in cells)
+        spikes.notes.append(
+            f"In {sheet.path}, {unit} repeats on each {' and '.join(places)}, so there are "
+            f"{len(names)} cells, with names such as {names[0]}."
+        )
+    if "label" in sheet:
+        labels, codes = sheet.names("label", gaps=True), np.zeros(len(names), np.int64)
+        codes[owners] = labels.codes
+        spikes.labels = dict(zip(names, labels.categories[codes], strict=True))
     return spikes
 
 

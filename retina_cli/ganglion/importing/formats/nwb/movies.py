@@ -15,6 +15,7 @@ from retina_cli.ganglion.importing.formats.nwb.times import names_dataset, times
 
 # The schema stores (frame, x, y) and then colour.
 ORDERS = {3: "twh", 4: "twhk"}
+ROWS_FIRST = {3: "thw", 4: "thwk"}
 
 
 def open_movie(stimulus: str | Path, frame_times: ArraySource | None) -> LazyArray:
@@ -151,16 +152,27 @@ def _frames(session: Session, item: Any, name: str) -> LazyArray:
     movie = replace(movie, name=name)
     if (item.conversion, item.offset) != (1, 0):
         movie = LazyArray(name, Scaled(movie, float(item.conversion), float(item.offset)))
-    return _with_order(movie) if isinstance(item, ImageSeries) else movie
+    if not isinstance(item, ImageSeries):
+        return movie
+    return _with_order(movie, ROWS_FIRST if _has_rows_first(item, movie.shape[1:3]) else ORDERS)
 
 
-def _with_order(movie: LazyArray) -> LazyArray:
+def _has_rows_first(series: Any, sides: tuple[int, ...]) -> bool:
+    """Many labs store (frame, y, x). That shows where a series states its width and height."""
+    for stated in (series.dimension, getattr(series, "field_of_view", None)):
+        if stated is not None and len(stated) >= len(sides) == 2:
+            width, height = map(float, stated[:2])
+            return (width - height) * (sides[0] - sides[1]) < 0
+    return False
+
+
+def _with_order(movie: LazyArray, orders: dict[int, str] = ORDERS) -> LazyArray:
     if movie.ndim not in ORDERS or (movie.ndim == 4 and movie.shape[3] > 4):
         raise RetinaError(
             f"{movie.name} has shape {movie.shape}, not (frame, x, y) or (frame, x, y, colour). "
             "Give the path of its data to read that as stored."
         )
-    return replace(movie, order=ORDERS[movie.ndim])
+    return replace(movie, order=orders[movie.ndim])
 
 
 def _images(collection: Any, name: str) -> LazyArray:

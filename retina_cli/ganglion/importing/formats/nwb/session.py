@@ -25,6 +25,12 @@ class Session:
     def of_type(self, *types: type) -> dict[str, Any]:
         return {place: item for place, item in self.objects.items() if isinstance(item, types)}
 
+    def invalid_times(self) -> list[tuple[float, float]]:
+        """The start and the end of each interval that is to stay out of any analysis."""
+        if (table := self.root.invalid_times) is None:
+            return []
+        return list(zip(table["start_time"][:], table["stop_time"][:], strict=True))
+
     def check_links(self, containing: str = "") -> None:
         """pynwb leaves out what a broken link led to. This names the link."""
         import h5py

@@ -1,6 +1,5 @@
 """The units tables of an NWB file."""
 
-from collections import Counter
 from itertools import combinations
 from typing import Any
 
@@ -14,6 +13,8 @@ from retina_cli.ganglion.importing.trains import SpikeTrains
 
 # Columns that say where a unit was recorded, in the order in which they are tried for its name.
 SITES = ("electrode_group", "probe", "shank", "group", "tetrode", "channel", "electrode")
+# Columns that may hold a verdict on a unit, the curator's first.
+LABELS = ("quality", "group", "label", "kslabel")
 ALWAYS = np.array([[-np.inf, np.inf]])
 
 
@@ -25,12 +26,10 @@ def read_spikes(source: ArraySource, clock: Clock) -> SpikeTrains:
         tables = _tables(session, key, found.notes)
         for label, table in zip(_labels(list(tables)), tables.values(), strict=True):
             _add_units(found, table, label, clock, str(source))
-        invalid = []
-        if (table := session.root.invalid_times) is not None:
-            invalid = list(zip(table["start_time"][:], table["stop_time"][:], strict=True))
+        invalid = session.invalid_times()
     if not found.times:
         raise RetinaError(f"{source} has a units table with no units. Sort its spikes first.")
-    found.notes.insert(0, f"Kept all {len(found.times)} units of {listing(tables)} in {path}.")
+    found.notes.insert(0, f"Read {len(found.times)} units of {listing(tables)} in {path}.")
     if found.observed:
         found.notes.append(
             f"{len(found.observed)} of them have obs_intervals, and count as unknown outside those."
@@ -95,11 +94,10 @@ def _add_units(found: SpikeTrains, table: Any, label: str, clock: Clock, source:
             # A unit that fired was observed, so for it an empty list was just not filled in.
             if spans.size or not len(found.times[name]):
                 found.observed[name] = _merged(spans, f"unit {name} in {source}")
-    for column in {"quality", "KSLabel"}.intersection(table.colnames):
-        labels = Counter(map(_text, table[column][:]))
-        if 1 < len(labels) < 8:
-            counts = listing(f"{count} {text}" for text, count in labels.items())
-            found.notes.append(f"Their {column} is not used to choose among them: {counts}.")
+    for column in (c for wanted in LABELS for c in table.colnames if c.lower() == wanted):
+        for name, verdict in zip(names, table[column][:], strict=True):
+            if isinstance(verdict, str | bytes) and _text(verdict) not in ("", "unsorted"):
+                found.labels.setdefault(name, _text(verdict))
 
 
 def _ragged(table: Any, name: str, source: str) -> list[np.ndarray]:
