@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 # `make paper` takes days. `make paper SIZE=small` takes minutes, offline.
 SIZE ?= full
 # The stores on which `make bench` races the cell models. With none, it makes a synthetic one.

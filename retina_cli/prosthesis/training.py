@@ -11,6 +11,7 @@ from torch import Tensor
 
 from retina_cli.core.errors import RetinaError, UsageError
 from retina_cli.core.reading.arrays import ArraySource, spans
+from retina_cli.core.reporting.progress import log
 from retina_cli.core.storage.runs import RUNS
 from retina_cli.core.training.devices import seeded
 from retina_cli.core.training.loop import Job
@@ -142,6 +143,8 @@ def _settle_patient(
     if patient is None and DEFAULT_PATH.exists():
         pairs = Pairs(DEFAULT_PATH)
         patient, resolution = pairs.patient, pairs.resolution if resolution is None else resolution
+        if patient != Patient.load():
+            log(f"The patient is that of {DEFAULT_PATH}, since there is no --patient.")
     if pairs and kind.learns_from_pairs and pairs.count < FEWEST_PAIRS:
         raise RetinaError(f"{pairs.path} has {pairs.count} pairs. Training needs {FEWEST_PAIRS}.")
     patient = patient or Patient.load()

@@ -1,6 +1,7 @@
 """From a request to a finished run: presets, the plan that a domain makes, and its execution."""
 
 import csv
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -113,7 +114,9 @@ def execute(
 
     def fill(draft: StoreDraft) -> RunFacts:
         with seeded(plan.settings.seed, device), torch.enable_grad():
+            began = time.monotonic()
             training = plan.start(device)
+            starting = time.monotonic() - began  # A cell model's direct fit is made here.
             state = fit(training.job, plan.schedule, draft.scratch / runs.CHECKPOINT, on_epoch)
         network = training.job.model
         (draft.path / runs.BEST).write_bytes(save(state.best))
@@ -127,7 +130,7 @@ def execute(
             params=sum(weight.numel() for weight in network.parameters() if weight.requires_grad),
             status=state.status,
             device=device,
-            train_seconds=round(state.seconds, 2),
+            train_seconds=round(starting + state.seconds, 2),
             steps=state.step,
             best=state.best_scores,
         )

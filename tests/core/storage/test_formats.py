@@ -1,4 +1,4 @@
-"""Stores of each released format, which every later release must open. Never remake them."""
+"""Stores of each format, which every later release must open. Never remake them."""
 
 import json
 import re
@@ -16,13 +16,31 @@ from retina_cli.prosthesis.data.pairs import Pairs
 FORMATS = sorted((Path(__file__).parents[2] / "formats").glob("[0-9]*"))
 ENCODERS = ("down", "linear", "nn", "inn", "cinn", "e2e", "cinn-tuned")
 CELL_MODELS = ("ln", "convnet", "lstm", "ltc", "cfc", "subunit")
+# For the commands of format 1 that now mean something else: what differs, and how to ask for it.
+OLD_DEFAULTS = {
+    "gen-pairs": ("stimuli was independent", "--stimuli independent"),
+    "--model ln": ("first_lag was 1", "--set first_lag=1 --set reach=3.2"),
+    "--model subunit": ("first_lag was 1", "--set first_lag=1 --set rank=2 --set prior=32 --lr 0.016"),
+    "--model (e2e|cinn-tuned)": ("exact was True", "--exact"),
+    "--model (lstm|ltc|cfc)": ("linear_path was False", "--set linear_path=false"),
+    "--model inn": (
+        "other settings",
+        "--set linear_path=false --set noise=0.3 --set mmd_weight=0.1 --batch-size 512 --lr 0.001",
+    ),
+    "--model cinn ": (
+        "other settings",
+        "--set linear_path=false --set noise=0 --set smoothing=0 --set speckle=0.2 --batch-size 512",
+    ),
+}
 
 
 @pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
 def stored(request, empty_working_folder):
     shutil.copytree(request.param, ".", dirs_exist_ok=True)
-    study = Path("study.toml")  # As the changelog says to upgrade it.
-    study.write_text(study.read_text().replace("[fixed]", "[fixed]\nfirst_lag = 1\nreach = 3.2"))
+    if request.param.name == "1":
+        study, old = Path("study.toml"), "first_lag = 1\nreach = 3.2"  # As the changelog says.
+        study.write_text(study.read_text().replace("[fixed]", f"[fixed]\n{old}"))
+    return int(request.param.name)
 
 
 def saved_records(name):
@@ -47,6 +65,18 @@ def test_stored_runs_give_the_same_outputs(stored):
         np.testing.assert_allclose(found, expected[name], rtol=1e-3, atol=1e-5)
 
 
+def test_the_kinds_of_run_that_came_with_format_2():
+    shutil.copytree(FORMATS[1], ".", dirs_exist_ok=True)
+    expected = np.load("expected.npz")
+    for name in ("solver", "pulsed"):
+        found = TrainedEncoder(name).encode(expected["pictures"])
+        np.testing.assert_allclose(found, expected[name], rtol=1e-3, atol=1e-5)
+    for session in ("calcium", "colour"):
+        movie = Recording(f"{session}.zarr").frames[:90]
+        found = TrainedModel("sessions", session=session).predict(movie)
+        np.testing.assert_allclose(found, expected[session], rtol=1e-3, atol=1e-4)
+
+
 def test_stored_runs_get_the_same_scores(stored):
     found = records("eval --targets shapes --limit 20", *ENCODERS)
     found += [record for name in CELL_MODELS for record in records("eval", name)]
@@ -63,18 +93,15 @@ def test_repeating_a_stored_command_finds_it_finished(stored):
     commands = [Store.open(path).command for path in sorted(Path().iterdir()) if path.is_dir()]
     for command in commands:
         command = command.removeprefix("retina ")
-        if command.startswith("synth"):  # It makes other cells now than it did then.
+        if stored == 1 and command.startswith("synth"):  # It makes other cells now than it did then.
             assert "population was linear" in refusal(command)
             continue
-        if model := re.search("--model (ln|subunit)", command):
-            assert "first_lag was 1" in refusal(command)
-            old = {"ln": "--set reach=3.2", "subunit": "--set rank=2 --set prior=32 --lr 0.016"}
-            command += f" --set first_lag=1 {old[model[1]]}"
-        if re.search("--model (e2e|cinn-tuned)", command):
-            assert "exact was True" in refusal(command)
-            command += " --exact"
+        for pattern, (difference, flags) in OLD_DEFAULTS.items():
+            if stored == 1 and re.search(pattern, command):
+                assert difference in refusal(command)
+                command += f" {flags}"
         retina(command)
-    assert len(commands) == 17
+    assert len(commands) == {1: 17, 2: 24}[stored]
     assert before == {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 

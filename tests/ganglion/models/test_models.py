@@ -133,6 +133,18 @@ def test_the_contract_of_every_model(name, trained):
     assert graph.get_modelmeta().custom_metadata_map["first_lag"] == str(lag)
 
 
+@pytest.mark.parametrize("name", ["lstm", "ltc", "cfc"])
+def test_a_recurrent_model_starts_from_the_linear_fit(name, trained, recording):
+    model = TrainedModel(trained(name))
+    linear = TrainedModel(train("ln", data=recording, history=12, first_lag=1))
+    movie = Recording(recording).frames[:400]
+    ours, theirs = (each.predict(movie)[12:].T for each in (model, linear))
+    assert min(np.corrcoef(*pair)[0, 1] for pair in zip(ours, theirs, strict=True)) > 0.95
+    first_filter = model.network.core.convolutions[0].weight[0, :, 1, 1].detach().numpy()
+    true_courses = Recording(recording).array("true_time_courses")[:, 11::-1]
+    assert np.abs(np.corrcoef(first_filter, true_courses)[0, 1:]).max() > 0.8
+
+
 def test_each_seed_has_its_own_wiring():
     masks = [
         build("ltc", session(16, 16, 9), seed=seed).readout().network.rnn_cell.sensory_sparsity_mask

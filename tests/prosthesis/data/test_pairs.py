@@ -12,8 +12,16 @@ from retina_cli.core.storage.stores import StoreDraft
 from retina_cli.prosthesis.data import pairs as module
 
 
-def test_plain_zarr_reads_the_papers_distribution(pairs):
-    group = zarr.open(pairs, mode="r")
+def test_every_second_stimulus_is_smooth(pairs):
+    stimuli = zarr.open(pairs, mode="r")["stimulus"][:].reshape(-1, 2, 9, 9)
+    stimuli -= stimuli.mean(axis=(2, 3), keepdims=True)
+    products = (stimuli[..., 1:] * stimuli[..., :-1]).mean(axis=(0, 2, 3))
+    independent, smooth = products / stimuli.var(axis=(0, 2, 3))
+    assert abs(independent) < 0.03 and smooth > 0.15
+
+
+def test_plain_zarr_reads_the_papers_distribution():
+    group = zarr.open(generate_pairs("pairs", 3000, resolution=9, stimuli="independent"), mode="r")
     stimuli = group["stimulus"][:]
     np.testing.assert_array_equal(group["percept"][:], Simulator("paper", 9)(stimuli))
     assert group["percept"].shards

@@ -10,7 +10,7 @@ from skimage.metrics import structural_similarity
 from sklearn.linear_model import Ridge
 from support import EXAMPLES, records, refusal, retina
 
-from retina_cli import Patient, Simulator, TrainedEncoder, tasks, train
+from retina_cli import Patient, Simulator, TrainedEncoder, evaluate, generate_pairs, tasks, train
 from retina_cli.prosthesis.data.pairs import Pairs
 from retina_cli.prosthesis.data.targets import Targets
 from retina_cli.prosthesis.encoders import MODELS, encoder_class
@@ -170,6 +170,14 @@ def test_training_through_the_simulator_approaches_the_optimum(trained, pairs):
         record["mse"] for record in records("eval runs --limit 8 --optimum", trained("down"))
     )
     assert optimum < e2e < (optimum + down) / 2
+
+
+@pytest.mark.parametrize("patient", ["paper", EXAMPLES / "patients" / "argus2.toml"])
+def test_the_default_flows_beat_downsampling_from_pairs_alone(patient):
+    generate_pairs("data/pairs.zarr", 40_000, patient, resolution=9)
+    runs = [train(model) for model in ("down", "cinn", "inn")]
+    down, cinn, inn = (record["mse"] for record in evaluate(*runs, targets=DIGITS))
+    assert max(cinn, inn) < down
 
 
 def test_training_under_limits_beats_the_baseline():

@@ -51,7 +51,7 @@ def are_one_cell(path: Path, cells: pd.DataFrame, trains: list[np.ndarray], site
 
 
 def _meetings(trains: list[np.ndarray]) -> tuple[int, int, float]:
-    """Beside the longest train: the others' spikes, how many meet one of its, and chance's count."""
+    """Beside the longest train: the others' spikes, how many meet its own, and chance's count."""
     *others, longest = sorted(trains, key=len)
     spikes = np.concatenate([np.empty(0), *others])
 
