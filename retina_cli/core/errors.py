@@ -69,7 +69,7 @@ def reading(path: object, form: str) -> Iterator[None]:
     """Name the file when a library fails to parse it. Parsers raise every kind of exception."""
     try:
         yield
-    except (RetinaError, FileNotFoundError, PermissionError, MemoryError):
+    except RetinaError, FileNotFoundError, PermissionError, MemoryError:
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

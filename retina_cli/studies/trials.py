@@ -131,7 +131,7 @@ def run_trial(trial: Trial, sweep: Sweep, folder: Path, device: str) -> Trial:
     """Train a run for each seed. Whatever goes wrong inside it fails this trial alone."""
     try:
         return _train(trial, sweep, folder, device).save(folder)
-    except (OSError, Unavailable):
+    except OSError, Unavailable:
         raise  # A full disk is no fault of the trial, which a repeat will resume.
     except Exception as error:
         reason = str(error) if isinstance(error, RetinaError) else repr(error)

@@ -35,7 +35,7 @@ def read_video(path: Path, most_rows: int | None = None) -> Iterator[Picture]:
                     convert = convert or Converter(frame, most_rows, stream.sample_aspect_ratio)
                     values = convert(frame)
                     yield Picture(values, ((0, 256**values.itemsize - 1),), seconds)
-        except (av.InvalidDataError, av.EOFError):
+        except av.InvalidDataError, av.EOFError:
             raise _damaged(path) from None
 
 

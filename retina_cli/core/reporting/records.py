@@ -26,7 +26,7 @@ def parse_records(lines: Iterable[str], source: object) -> Iterator[Record]:
             continue
         try:
             record = json.loads(line)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             record = None
         if not isinstance(record, dict) or any(isinstance(v, dict | list) for v in record.values()):
             raise RetinaError(

@@ -97,7 +97,7 @@ def load_entry(kind: str, key: object) -> Arrays | None:
     path = cache_root() / kind / f"{digest(key)}.npz"
     try:
         arrays = load_arrays(path)
-    except (OSError, Damaged):
+    except OSError, Damaged:
         return None
     mark_as_current(path)
     return arrays

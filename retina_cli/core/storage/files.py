@@ -25,7 +25,7 @@ def locked(path: Path, output: Path) -> Iterator[None]:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             ours = os.path.samestat(os.fstat(descriptor), path.stat())
-        except (BlockingIOError, PermissionError, FileNotFoundError):
+        except BlockingIOError, PermissionError, FileNotFoundError:
             ours = False
         except OSError as error:
             if not (ours := error.errno in NO_LOCKS_HERE):

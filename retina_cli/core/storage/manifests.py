@@ -115,7 +115,7 @@ class Store:
         for folder in file.parents:
             try:
                 store = cls.peek(folder)
-            except (RetinaError, OSError):
+            except RetinaError, OSError:
                 continue  # Other programs also write a settings.json.
             if store and store.owns(file.relative_to(folder).as_posix()):
                 return store

@@ -142,7 +142,7 @@ def _highest(thresholds: Any) -> float:
         return float(
             thresholds if isinstance(thresholds, Real | str) else max(dict(thresholds).values())
         )
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return 1.0
 
 

@@ -100,7 +100,7 @@ def test_the_inn_inverts_in_either_direction(direction, pairs):
     flow = TrainedEncoder(
         train("inn", data=pairs, steps=10, hidden=16, direction=direction)
     ).network.flow
-    x = torch.randn(5, 81)
+    x = torch.randn(5, *flow.shapes[0])
     assert (flow(x)[0].sort().values - x.sort().values).abs().max() > 1e-3
     torch.testing.assert_close(flow(flow(x)[0], rev=True)[0], x, atol=1e-4, rtol=0)
     np.testing.assert_array_equal(np.random.get_state()[1], before)
