@@ -10,7 +10,7 @@ from retina_cli.core.settings import NotNegative, Positive
 from retina_cli.core.training.loop import BatchSize, Steps
 from retina_cli.prosthesis.encoders.base import PairBatch
 from retina_cli.prosthesis.encoders.conditional_flow import ConditionalFlow, FlowOptions
-from retina_cli.prosthesis.encoders.linear import STARTING_RIDGE, start_at_ridge
+from retina_cli.prosthesis.encoders.linear import RIDGE, start_at_ridge
 from retina_cli.prosthesis.encoders.networks import PAPER_SCHEDULE
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ class CinnOptions(FlowOptions):
     lr: Positive = 3e-3
     steps: Steps = 500
     batch_size: BatchSize = 256
-    ridge: Positive | None = STARTING_RIDGE
+    ridge: Positive | None = RIDGE
     """Start the conditions at the linear encoder with this ridge."""
     noise: NotNegative = 0.3
     """Added to training percepts, as a share of their RMS."""

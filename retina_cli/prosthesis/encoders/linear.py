@@ -14,13 +14,14 @@ if TYPE_CHECKING:
 
 # Past this many pixels, the normal equations are set up in a basis of no more directions.
 MOST_DIRECTIONS = 2048
-# The linear encoder that a flow starts from has this ridge, and is fitted on this many pairs.
-STARTING_RIDGE, PAIRS_TO_START_FROM = 0.03, 32_768
+RIDGE = 0.03
+# The linear encoder that a flow starts from is fitted on this many pairs.
+PAIRS_TO_START_FROM = 32_768
 
 
 class LinearOptions(EncoderOptions):
     epochs: Epochs = 0
-    ridge: Positive = 0.01
+    ridge: Positive = RIDGE
     """As a share of the mean variance that an electrode gives the percepts."""
 
 
@@ -35,7 +36,7 @@ class Linear(Encoder):
     """
 
     Options = LinearOptions
-    paper: ClassVar = {}
+    paper: ClassVar = {"ridge": 0.01}
     options: LinearOptions
 
     def build(self) -> None:
@@ -50,7 +51,7 @@ class Linear(Encoder):
 
 
 @torch.no_grad()
-def start_at_ridge(layer: nn.Linear, data: "TrainingData", ridge: float = STARTING_RIDGE) -> None:
+def start_at_ridge(layer: nn.Linear, data: "TrainingData", ridge: float = RIDGE) -> None:
     """Make a network's layer the linear encoder, or as many copies of it as fit."""
     inverse = ridge_inverse(data, ridge, PAIRS_TO_START_FROM)
     layer.weight.view(-1, *inverse.shape).copy_(inverse)

@@ -19,6 +19,7 @@ CELL_MODELS = ("ln", "convnet", "lstm", "ltc", "cfc", "subunit")
 # For the commands of format 1 that now mean something else: what differs, and how to ask for it.
 OLD_DEFAULTS = {
     "gen-pairs": ("stimuli was independent", "--stimuli independent"),
+    "--model linear": ("ridge was 0.01", "--set ridge=0.01"),
     "--model ln": ("first_lag was 1", "--set first_lag=1 --set reach=3.2"),
     "--model subunit": (
         "first_lag was 1",
