@@ -386,18 +386,19 @@ def _tile(rows: int, width: int, sliding: bool = False) -> Any:
 
 # A tile must fit the registers: 32 of 16 floats with AVX-512, and a quarter of that elsewhere.
 _ROOMY = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-_WIDE, _WIDE_ROWS, _NARROW_ROWS = (LANES, 4, 8) if _ROOMY else (NARROW, 4, 4)
+WIDE, _WIDE_ROWS, _NARROW_ROWS = (LANES, 4, 8) if _ROOMY else (NARROW, 4, 4)
+"""`WIDE` is as many lanes as leave room in the registers for a few values at once."""
 LONG = 8 * NARROW if _ROOMY else 2 * NARROW
 """As many lanes as keep the multipliers busy in a single running sum."""
-_wide_tile, _narrow_tile = _tile(_WIDE_ROWS, _WIDE), _tile(_NARROW_ROWS, NARROW)
+_wide_tile, _narrow_tile = _tile(_WIDE_ROWS, WIDE), _tile(_NARROW_ROWS, NARROW)
 _sliding_tile = _tile(_NARROW_ROWS, NARROW, sliding=_ROOMY)
 
 
 @kernel
 def product(a: np.ndarray, b: np.ndarray, out: np.ndarray, add: bool) -> None:
     """`out = a @ b`, or `out += a @ b`. `out`'s width is a multiple of 16; `a` may be any view."""
-    wide = out.shape[1] // _WIDE * _WIDE
-    for column in range(0, wide, _WIDE):
+    wide = out.shape[1] // WIDE * WIDE
+    for column in range(0, wide, WIDE):
         for row in range(0, len(a), _WIDE_ROWS):
             _wide_tile(a, b, out, row, column, add)
     for column in range(wide, out.shape[1], NARROW):

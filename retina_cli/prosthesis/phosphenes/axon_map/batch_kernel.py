@@ -4,10 +4,12 @@ import numpy as np
 
 from retina_cli.core.simd import (
     LANES,
+    WIDE,
     filled,
     if_greater,
     inlined,
     kernel,
+    larger,
     load,
     magnitude,
     matrix,
@@ -79,16 +81,17 @@ def _strongest(
         for reach in reaches:
             pixel, _, first, length = geometry.reaches[reach]
             sensitivity = geometry.sensitivity[reach, first:]
-            best, place = load(image, (pixel, 0), LANES), load(winner, (pixel, 0), LANES)
-            peak = magnitude(best)
-            for step in range(length):
-                value = load(fields, (first + step, 0), LANES) * sensitivity[step]
-                size = magnitude(value)
-                best = if_greater(size, peak, value, best)
-                place = if_greater(size, peak, index * BLOCK + first + step, place)
-                peak = if_greater(size, peak, size, peak)
-            store(image, (pixel, 0), best)
-            store(winner, (pixel, 0), place)
+            for lane in range(0, LANES, WIDE):
+                best, place = load(image, (pixel, lane), WIDE), load(winner, (pixel, lane), WIDE)
+                peak = magnitude(best)
+                for step in range(length):
+                    value = load(fields, (first + step, lane), WIDE) * sensitivity[step]
+                    size = magnitude(value)
+                    best = if_greater(size, peak, value, best)
+                    place = if_greater(size, peak, index * BLOCK + first + step, place)
+                    peak = larger(size, peak)
+                store(image, (pixel, lane), best)
+                store(winner, (pixel, lane), place)
 
 
 @kernel
@@ -118,11 +121,13 @@ def _pull_back(
         for reach in reaches:
             pixel, _, first, length = geometry.reaches[reach]
             sensitivity = geometry.sensitivity[reach, first:]
-            upstream, place = load(image, (pixel, 0), LANES), load(winner, (pixel, 0), LANES)
-            for step in range(length):
-                distance = magnitude(place - (index * BLOCK + first + step))
-                share = if_greater(distance, 0.5, 0.0, upstream) * sensitivity[step]
-                store(fields, (first + step, 0), load(fields, (first + step, 0), LANES) + share)
+            for lane in range(0, LANES, WIDE):
+                upstream = load(image, (pixel, lane), WIDE)
+                place = load(winner, (pixel, lane), WIDE) - (index * BLOCK + first)
+                for step in range(length):
+                    share = if_greater(magnitude(place - step), 0.5, 0.0, upstream)
+                    total_so_far = load(fields, (first + step, lane), WIDE)
+                    store(fields, (first + step, lane), total_so_far + share * sensitivity[step])
         product(basis.T, fields, coefficients, False)
         product(mixing.T, coefficients, gathered, False)
         for row in range(len(near)):
