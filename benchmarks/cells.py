@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import sta_baseline
@@ -23,8 +23,6 @@ MODELS = ("ln", "subunit")
 PARTS = (*MODELS, "baseline", "rfest", "pyret", "openretina")
 # `subunit` gets these shares of open-retina's time in turn, until it has caught up.
 LADDER = (1 / 100, 1 / 60, 1 / 40, 1 / 25, 1 / 15, 1 / 8, 1 / 4)
-
-Result = TypeVar("Result")
 
 
 class Trained(NamedTuple):
@@ -129,7 +127,7 @@ class Cases:
         report(names | seconds | {"ratio": round(float(theirs) / ours, 2)} | more)
 
 
-def timed(action: Callable[[], Result]) -> tuple[Result, float]:
+def timed[Result](action: Callable[[], Result]) -> tuple[Result, float]:
     start = time.perf_counter()
     return action(), time.perf_counter() - start
 

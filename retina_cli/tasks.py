@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from retina_cli.core.errors import UsageError, unknown
 from retina_cli.core.reporting.columns import COMMON, Columns, Score
@@ -33,10 +33,8 @@ if TYPE_CHECKING:
     from retina_cli.prosthesis.inference.trained import Encoding
     from retina_cli.prosthesis.runs import EncoderRun
 
-TaskRun = TypeVar("TaskRun", bound="Run")
 
-
-class Task(Protocol[TaskRun]):
+class Task[TaskRun: "Run"](Protocol):
     """What commands and studies can ask of a domain."""
 
     title: ClassVar[str]

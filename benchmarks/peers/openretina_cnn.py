@@ -75,7 +75,7 @@ class Network(nn.Module):
 def check(network: Network) -> float:
     predicted = network.predict(load("val_frames")[:BINS_FOR_CHECK])
     recorded = load("val_responses")[:BINS_FOR_CHECK]
-    return float(np.mean(list(map(correlation, predicted.T, recorded.T))))
+    return float(np.mean(list(map(correlation, predicted.T, recorded.T, strict=True))))
 
 
 def train(minutes: float, bin_rate: float) -> dict[str, np.ndarray | float]:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import cache, wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -37,8 +37,6 @@ prange = numba.prange
 NARROW = 16
 LANES = 64
 FLOAT, INT = ir.FloatType(), ir.IntType(32)
-
-Result = TypeVar("Result")
 
 
 # A kernel is called by other compiled code only, and cannot allocate. In return its array views
@@ -462,7 +460,7 @@ def _libraries() -> Any:
     return ThreadpoolController()
 
 
-def side_by_side(function: Callable[..., Result], *arguments: Any) -> Iterator[Result]:
+def side_by_side[Result](function: Callable[..., Result], *arguments: Any) -> Iterator[Result]:
     """As `map`, on every core. Each call gets one thread of BLAS, which small matrices prefer."""
     threads = thread_count(len(arguments[0]))
     with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(threads) as pool:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from torch import Tensor
@@ -43,8 +42,6 @@ STEPS_PER_EPOCH = 500
 VALIDATION_PIXELS, VALIDATION_BATCH = 1 << 22, 1024
 # For one percept of the paper's patient, which the quick presets are sized for.
 USUAL_MULTIPLICATIONS = 2.5e6
-
-Batch = TypeVar("Batch", PairBatch, PictureBatch)
 
 
 def plan(
@@ -183,7 +180,7 @@ def _job(encoder: Encoder, data: TrainingData, validation: Targets, seed: int) -
     validation = validation[: max(2, VALIDATION_PIXELS // encoder.pixels)]
     watched = _picture_batch(validation, data.tensor(validation.at(encoder.resolution)), data)
 
-    def job(
+    def job[Batch: (PairBatch, PictureBatch)](
         steps: int,
         batches: Callable[[int, int], Iterator[Batch]],
         loss: Callable[[Batch], Tensor],
@@ -233,7 +230,9 @@ def _picture_batch(chosen: Targets, images: Tensor, data: TrainingData) -> Pictu
     return PictureBatch(images, None if chosen.labels is None else data.tensor(chosen.labels))
 
 
-def _mean_loss(loss: Callable[[Batch], Tensor], batch: Batch, device: str) -> float:
+def _mean_loss[Batch: (PairBatch, PictureBatch)](
+    loss: Callable[[Batch], Tensor], batch: Batch, device: str
+) -> float:
     count, total = len(batch[0]), 0.0
     with seeded(0, device):  # The INN's loss draws samples.
         for rows in spans(count, VALIDATION_BATCH):

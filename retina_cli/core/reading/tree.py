@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
@@ -13,8 +12,8 @@ from retina_cli.core.errors import RetinaError, listing
 from retina_cli.core.reading.lazy import LazyArray
 from retina_cli.core.reading.views import Stacked
 
-Node: TypeAlias = "LazyArray | Group | CellArray | Opaque"
-Opener: TypeAlias = Callable[[], Node]
+type Node = LazyArray | Group | CellArray | Opaque
+type Opener = Callable[[], Node]
 
 # Hard links can make an HDF5 group contain itself.
 DEEPEST = 12

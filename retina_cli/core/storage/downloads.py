@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import requests
 
@@ -14,10 +13,11 @@ from retina_cli.core.storage.cache import cache_folder, cache_root
 from retina_cli.core.storage.files import locked
 
 TIMEOUT_SECONDS = 20
-Content = TypeVar("Content")
 
 
-def download(name: str, folders: Sequence[str], read: Callable[[Path], Content]) -> Content:
+def download[Content](
+    name: str, folders: Sequence[str], read: Callable[[Path], Content]
+) -> Content:
     """What `read` makes of the file `name`, from the first URL folder that serves it.
 
     If `read` finds the file damaged, as when a resumed download was spliced from two versions, it

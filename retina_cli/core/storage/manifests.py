@@ -14,7 +14,7 @@ from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Self
 
 from retina_cli.core.errors import Damaged, RetinaError, UsageError, listing, reading
 from retina_cli.core.storage.files import checksum, digest, replace_bytes
@@ -23,7 +23,6 @@ from retina_cli.core.storage.migrations import FORMAT, Migration, Section, migra
 if TYPE_CHECKING:
     from retina_cli.core.settings import Settings
 
-Schema = TypeVar("Schema", bound="Settings")
 Checksums = dict[str, list[int]]
 
 # The manifest's keys, in order, and the JSON type of each.
@@ -133,10 +132,10 @@ class Store:
     def owns(self, name: str) -> bool:
         return name in self.files or name == self.manifest_path.name
 
-    def settings_as(self, schema: type[Schema]) -> Schema:
+    def settings_as[Schema: "Settings"](self, schema: type[Schema]) -> Schema:
         return schema.parse(self.settings, f"{self.manifest_path} is damaged", Damaged)
 
-    def facts_as(self, schema: type[Schema]) -> Schema:
+    def facts_as[Schema: "Settings"](self, schema: type[Schema]) -> Schema:
         return schema.parse(self.facts, f"{self.manifest_path} is damaged", Damaged)
 
     def save(self) -> None:

@@ -7,20 +7,19 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import chdir, contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from retina_cli.core.errors import RetinaError, listing, require_extra
 from retina_cli.core.reporting.progress import log
 from retina_cli.core.storage.manifests import command_line, on_behalf_of
 
 CONNECT_SECONDS = 4
-Result = TypeVar("Result")
 
 # Tasks seed torch's global generator and use every core that their process has.
 _one_task_at_a_time = threading.Lock()
 
 
-def run_tasks(
+def run_tasks[Result](
     tasks: Iterable[Callable[[], Result]],
     scheduler: str | None,
     folder: Path,
@@ -63,7 +62,7 @@ def run_tasks(
                 ) from None
 
 
-def _as_the_user(task: Callable[[], Result], folder: Path, command: str) -> Result:
+def _as_the_user[Result](task: Callable[[], Result], folder: Path, command: str) -> Result:
     """On a worker, read relative paths as the user meant them, and record the user's command."""
     if not folder.is_dir():
         raise RetinaError(f"A worker cannot see {folder}. All workers must mount it at that path.")

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Generic, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 import torch
 from pydantic import Field, model_validator
@@ -27,7 +27,6 @@ PLATEAU = {"factor": 0.8, "patience": 3, "cooldown": 2, "threshold": 0.01}
 
 LOWEST_LOSS = Score("val_loss", better=LOWER)
 
-Batch = TypeVar("Batch")
 EpochHook = Callable[[dict[str, float]], bool]
 
 # Named, so that a model which changes a default keeps its bounds.
@@ -60,7 +59,7 @@ class Schedule(Settings):
 
 
 @dataclass
-class Job(Generic[Batch]):
+class Job[Batch]:
     """What a domain hands to the loop."""
 
     model: nn.Module

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -26,8 +25,6 @@ LENGTHS = ("epochs", "steps", "minutes")
 # Weights, gradients, Adam's two moments, the best weights, and a checkpoint's copies of them all.
 COPIES_IN_TRAINING = 12
 
-Options = TypeVar("Options", bound=Schedule)
-
 
 @dataclass(frozen=True)
 class Recipe:
@@ -43,7 +40,9 @@ class Recipe:
     def sets_length(self) -> bool:
         return any(length in self.changes for length in LENGTHS)
 
-    def options(self, schema: type[Options], paper: Mapping[str, Scalar] | None) -> Options:
+    def options[Options: Schedule](
+        self, schema: type[Options], paper: Mapping[str, Scalar] | None
+    ) -> Options:
         """The schema's defaults are the quick preset, and `paper` is what that preset changes.
 
         A length that the user gives replaces a preset's.
@@ -61,7 +60,7 @@ class Recipe:
         options.check_used()
         return options
 
-    def options_after(
+    def options_after[Options: Schedule](
         self,
         parent: Run,
         inherited: Sequence[str],
@@ -76,7 +75,7 @@ class Recipe:
                 raise UsageError(f"{parent.path} has {name} = {value}. Leave that option out.")
         return options
 
-    def capped(self, options: Options, steps: float) -> Options:
+    def capped[Options: Schedule](self, options: Options, steps: float) -> Options:
         """Unless the user set a length, stop at `steps`, to end in minutes on data of any size."""
         if self.sets_length:
             return options

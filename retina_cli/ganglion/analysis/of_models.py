@@ -59,7 +59,7 @@ def _own_filters(readout: LNReadout) -> list[Filter]:
     maps = linear.maps().unflatten(2, (session.height, session.width, -1)).cpu().numpy()
     courses = linear.temporal.flip(2).double().cpu().numpy()
     places = (Place(*at, size) for at, size in zip(session.centres, session.sizes, strict=True))
-    return list(map(Filter, maps, courses, places))
+    return list(map(Filter, maps, courses, places, strict=True))
 
 
 def most_exciting(

@@ -82,7 +82,7 @@ class Mosaic:
             pools.append(_gaussians(grid, centres, np.sqrt(self.sigmas**2 - width**2)))
             surrounds.append(_gaussians(pixels, centres, SURROUND_WIDTH * self.sigmas))
         self.pools = _outer(*pools)
-        self.centre_maps = _outer(*map(np.matmul, pools, self.subunits))
+        self.centre_maps = _outer(*map(np.matmul, pools, self.subunits, strict=True))
         self.surround_maps = np.float32(kind.surround) * _outer(*surrounds)
         self.course = _time_course(kind)
         # Each cell is later than its subunits by part of a frame.

@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, cast
 
 from pydantic import Field
 from torch import Tensor, nn
@@ -37,7 +37,6 @@ PIXELS_A_CELL, FEWEST_PIXELS = 50, 2500
 
 History = Annotated[int, Field(ge=1, le=MAX_HISTORY)]
 RunLength = Annotated[int, Field(ge=1, le=4096)]
-SessionReadout = TypeVar("SessionReadout", bound=Readout)
 
 
 class CellArchitecture(Settings):
@@ -113,7 +112,7 @@ class LocalOptions(CellOptions):
         return {"history": self.history, "first_lag": self.first_lag}
 
 
-class CellModel(nn.Module, ABC, Generic[SessionReadout]):
+class CellModel[SessionReadout: Readout](nn.Module, ABC):
     """Clips (N, T, H, W) of raw pixels to rates (N, T - history + 1, cells) in recorded units.
 
     Output j of a clip is the response that its frames [j, j + history) predict, which is row

@@ -90,7 +90,7 @@ def plan(recipe: Recipe, *, data: Sequence[Path], start_from: Path | None) -> Pl
                 data=listing(names, MOST_NAMES),
                 parent_name=parent.path.name if parent else None,
                 architecture=architecture.model_dump(mode="json"),
-                sessions=list(map(TrainingData.facts, training, names)),
+                sessions=list(map(TrainingData.facts, training, names, strict=True)),
             ),
             seen=partial(_seen, training, parent),
         )

@@ -33,7 +33,7 @@ Blur = tuple[float, float]
 
 def edges(pictures: np.ndarray, blur: Blur) -> np.ndarray:
     """The Gaussian gradient's magnitude, less what the picture has all over as texture."""
-    (rows, down), (columns, across) = map(_gaussian, pictures.shape[1:], blur)
+    (rows, down), (columns, across) = map(_gaussian, pictures.shape[1:], blur, strict=True)
     steps = np.hypot(down @ pictures @ columns.T, rows @ pictures @ across.T)
     mean, spread, _, most = _statistics(steps)
     high = np.minimum(mean + EDGE_REACH * spread, most)
@@ -42,7 +42,7 @@ def edges(pictures: np.ndarray, blur: Blur) -> np.ndarray:
 
 def contrast(pictures: np.ndarray, blur: Blur) -> np.ndarray:
     """Stretches the greys that the array could show to the whole range. A blank goes dark."""
-    (rows, _), (columns, _) = map(_gaussian, pictures.shape[1:], blur)
+    (rows, _), (columns, _) = map(_gaussian, pictures.shape[1:], blur, strict=True)
     mean, spread, least, most = _statistics(rows @ pictures @ columns.T)
     reach = CONTRAST_REACH * spread
     return _stretch(pictures, np.maximum(mean - reach, least), np.minimum(mean + reach, most))

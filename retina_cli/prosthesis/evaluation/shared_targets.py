@@ -92,7 +92,7 @@ class SharedTargets:
         """Each run keeps its own patient, resolution and field, but for those that are given."""
         other = None if patient is None else Patient.load(patient)
         served = [on_field(other or run.patient, field) for run in runs]
-        sizes = list(map(resolution_for, runs, served))
+        sizes = list(map(resolution_for, runs, served, strict=True))
         if resolution is not None or field:
             sizes = [max(sizes) if resolution is None else resolution] * len(runs)
         groups: dict[tuple[Patient, int], list[EncoderRun]] = {}

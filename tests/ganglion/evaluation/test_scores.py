@@ -87,7 +87,7 @@ def test_the_spike_triggered_average_of_noise_is_the_filter():
         recording.array("true_time_courses")[:, : averages.shape[1], None, None]
         * recording.array("true_fields")[:, None]
     )
-    assert min(map(correlation, averages, filters)) > 0.75
+    assert min(map(correlation, averages, filters, strict=True)) > 0.75
 
 
 def test_comparison_noise_and_timing(retina_and_runs):

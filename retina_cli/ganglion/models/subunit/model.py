@@ -119,7 +119,9 @@ class Subunit(CellModel[SubunitReadout]):
     @torch.no_grad()
     def start_core(self, fits: Sequence["LinearFit"], clips: Sequence[Tensor]) -> None:
         readouts = list(map(self.readout, range(len(fits))))
-        start_core(self.core, readouts, list(map(RoughFields.of, fits, readouts)), clips)
+        start_core(
+            self.core, readouts, list(map(RoughFields.of, fits, readouts, strict=True)), clips
+        )
 
     @torch.no_grad()
     def start_from(self, fit: "LinearFit", clips: Tensor, session: int = 0) -> None:
