@@ -137,7 +137,7 @@ def _has_no_chroma(frame: av.VideoFrame) -> bool:
         return form.name.startswith(("gray", "mono", "ya"))
     bits = form.components[0].bits
     for plane in frame.planes[1:3]:
-        chroma = np.frombuffer(plane, "<u2" if bits > 8 else "u1")  # type: ignore[call-overload]
+        chroma = np.frombuffer(plane, "<u2" if bits > 8 else "u1")
         chroma = chroma.reshape(plane.height, -1)[:, : plane.width]
         low, high = (int(value) / 2 ** (bits - 8) - 128 for value in (chroma.min(), chroma.max()))
         if max(-low, high) > CHROMA_NOISE:

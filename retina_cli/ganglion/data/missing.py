@@ -10,9 +10,10 @@ def known_mean(
 ) -> np.ndarray:
     """The float64 mean of the known values, and NaN where there are none."""
     known = ~np.isnan(values)
-    total = np.sum(values, axis, np.float64, keepdims=keepdims, where=known)
-    count = known.sum(axis, keepdims=keepdims)
-    return np.divide(total, count, out=np.full(np.shape(total), np.nan), where=count > 0)
+    total = np.sum(values, axis, np.float64, keepdims=True, where=known)
+    count = known.sum(axis, keepdims=True)
+    mean = np.divide(total, count, out=np.full(total.shape, np.nan), where=count > 0)
+    return mean if keepdims else mean.squeeze(axis)
 
 
 def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:

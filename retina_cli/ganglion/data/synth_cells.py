@@ -131,7 +131,7 @@ class Retina:
         spacing = 0.76 * np.sqrt(shape[0] * shape[1] / counts.max())
         sigma = max(1.0, min(min(shape[:2]) / 20, spacing / 2.5))
         self.mosaics = [
-            Mosaic(kind, count, shape, kind.size * sigma, random)
+            Mosaic(kind, int(count), shape, kind.size * sigma, random)
             for kind, count in zip(TYPES, counts, strict=False)
         ]
 

@@ -25,4 +25,4 @@ class Place(NamedTuple):
 def size_of(covariance: np.ndarray) -> float:
     """An ellipse's standard deviation: the geometric mean over the sides along which it has any."""
     sides = np.diag(covariance) > 0
-    return float(np.linalg.det(covariance[sides][:, sides]) ** (0.5 / max(1, sides.sum())))
+    return float(np.linalg.det(covariance[sides][:, sides]) ** (0.5 / max(1, int(sides.sum()))))

@@ -45,7 +45,7 @@ class Classifier(nn.Module):
             layers += [convolution, *[nn.BatchNorm2d(channels)] * (name in NORMED), nn.ReLU()]
             inputs, side = channels, (side + kernel // 2 * 2 - kernel) // stride + 1
         layers += [nn.Flatten(), nn.Linear(inputs * side**2, 96), nn.ReLU(), nn.Linear(96, 10)]
-        self.layers = nn.Sequential(*layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.layers = nn.Sequential(*layers).to(memory_format=torch.channels_last)
 
     def forward(self, percepts: Tensor) -> Tensor:
         images = percepts.clamp(0, 1)[:, None]

@@ -110,7 +110,7 @@ def _trace(
     for bundle, first, count in zip(used, firsts, counts, strict=True):
         own = slice(first, first + count)
         ends = axons[own]
-        stop = (ends.max() // STEPS + 1) * STEPS
+        stop = (int(ends.max()) // STEPS + 1) * STEPS
         points = _extended(bundles[bundle].astype(float), stop)
         along = np.r_[0, np.hypot(*np.diff(points, axis=0).T).cumsum()]
         along -= along[(ends[0, 1] + ends[-1, 1]) // 2]  # Small numbers round less.
