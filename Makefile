@@ -64,7 +64,7 @@ $(CELL_PEERS): benchmarks/peers/requirements.txt constraints.txt
 	touch $@
 
 bench: $(INSTALLED) $(PEERS) $(CELL_PEERS)
-	for part in prosthesis biphasic scoreboard solver ganglion commands; do \
+	for part in prosthesis biphasic scoreboard solver ganglion commands busy; do \
 		.venv/bin/python benchmarks/$$part.py | .venv/bin/retina table || exit; \
 	done
 	PYTHONPATH=$(dir $(PEERS)) .venv/bin/python benchmarks/importing.py | .venv/bin/retina table

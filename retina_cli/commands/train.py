@@ -61,7 +61,9 @@ def run(
     ] = None,
     loss: Annotated[
         str | None,
-        Option(help="e2e: mse or legibility. Cell models: poisson, gaussian, mse or mae."),
+        Option(
+            help="e2e, cinn-tuned: mse or legibility. Cell models: poisson, gaussian, mse or mae."
+        ),
     ] = None,
     history: Annotated[
         int | None,

@@ -136,7 +136,8 @@ class Run:
             "options": " ".join(f"{name}={value}" for name, value in options.items()),
         }
         cut_short = {"status": facts.status} if facts.status in ("pruned", "diverged") else {}
-        return heading | cut_short | measured | origin
+        kept = {"kept": "only the direct fit"} if facts.best.get("epoch") == 0 else {}
+        return heading | cut_short | kept | measured | origin
 
 
 def open_run(path: Path | str) -> Store:

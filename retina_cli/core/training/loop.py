@@ -139,6 +139,8 @@ class _Loop:
                 if state.status == "training":
                     self._judge_epoch(on_epoch)
                 self._save()
+        if self.job.starts_fitted and state.history and not state.best_epoch:
+            log("No epoch beat the direct fit on the validation split, so the run keeps that fit.")
         return state
 
     def _fraction_done(self) -> float:

@@ -17,6 +17,10 @@ SPIKES_WORTH_COMPILING = 10_000_000
 SLACK = 1e-6
 
 
+# The columns in which a verdict on a unit may stand, the curator's before the sorter's.
+LABEL_COLUMNS = ("quality", "group", "label", "kslabel", "ks_label")
+
+
 @dataclass
 class SpikeTrains:
     times: dict[str, np.ndarray]
@@ -75,6 +79,11 @@ class SpikeTrains:
             if not (train[1:] >= train[:-1]).all():
                 train.sort()
         return cls({name: found[name] for name in natsorted(found)})
+
+    def label(self, cell: str, verdict: str) -> None:
+        """Keep a cell's first verdict. A number is none, since only the lab knows its scale."""
+        if any(map(str.isalpha, verdict)) and verdict.lower() not in ("unsorted", "nan"):
+            self.labels.setdefault(cell, verdict)
 
     def leave_out(self, cells: Iterable[str]) -> None:
         for cell in cells:

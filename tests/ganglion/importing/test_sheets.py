@@ -73,6 +73,29 @@ def test_the_refractory_period_tells_one_cell_from_two():
         cells(spike_sheet([0, 1] * 50, [1] * 100, np.arange(100) // 2))
 
 
+def test_a_unit_that_drifts_to_another_channel_is_one_cell():
+    units, times = np.tile([1, 2, 3, 4], 100), np.arange(400)
+    channels = 2 * (units > 2) + (times >= 200)
+    found = cells(spike_sheet(channels, units, times))
+    assert found == [(str(unit), list(range(unit - 1, 400, 4))) for unit in (1, 2, 3, 4)]
+    with pytest.raises(RetinaError, match="more than one channel"):
+        cells(spike_sheet(2 * (units > 2) + times // 4 % 2, units, times))
+
+
+def test_the_first_word_on_a_unit_decides():
+    rows = "1,1,5,good,mua\n2,2,1,noise,good\n3,3,2,,mua\n4,4,2,unsorted,fair\n"
+    spikes = read_spikes(saved("unit,time,quality,group,KSLabel\n" + rows), SECONDS, False)
+    assert list(spikes.times) == ["1", "4"]
+    assert "Kept 1 labelled good, 1 labelled fair." in spikes.notes
+
+
+def test_a_short_list_beside_numbered_cells_is_no_cell():
+    Path("d").mkdir()
+    for name, count in {"c1": 100, "c2": 100, "c3": 1, "alpha": 50, "good_cells": 2}.items():
+        saved("\n".join(str(n**2) for n in range(count)), f"d/{name}.txt")
+    assert [name for name, _ in cells("d")] == ["alpha", "c1", "c2", "c3"]
+
+
 def test_units_labelled_as_noise_are_left_out():
     path = saved("unit,time,KSLabel\n1,1,good\n2,2,noise\n3,3,\n")
     assert list(read_spikes(path, SECONDS, all_units=False).times) == ["1", "3"]

@@ -145,6 +145,15 @@ def test_a_recurrent_model_starts_from_the_linear_fit(name, trained, recording):
     assert np.abs(np.corrcoef(first_filter, true_courses)[0, 1:]).max() > 0.8
 
 
+def test_a_run_says_when_its_network_added_nothing(recording):
+    train("lstm", data=recording, history=12, steps=3, batch_size=64, head_lr=30)
+    train("ln", data=recording, history=12, first_lag=1)
+    linear, recurrent = records("eval runs/ln runs/lstm")
+    assert recurrent["kept"] == "only the direct fit" and "kept" not in linear
+    assert recurrent["r"] == pytest.approx(linear["r"], abs=1e-4)
+    assert "only the direct fit" in retina("eval runs/ln runs/lstm --table")
+
+
 def test_each_seed_has_its_own_wiring():
     masks = [
         build("ltc", session(16, 16, 9), seed=seed).readout().network.rnn_cell.sensory_sparsity_mask

@@ -1,5 +1,6 @@
 """One module for each kind of file that spikes and times come in."""
 
+import re
 from collections import Counter
 from importlib import import_module
 from pathlib import Path
@@ -16,7 +17,7 @@ from retina_cli.ganglion.importing.trains import SpikeTrains
 # holds spike_times.npy, and else holds one text file for each cell.
 BY_SUFFIX = {".csv": "sheets", ".tsv": "sheets", ".txt": "sheets", ".nwb": "nwb"}
 # Labs have many words for a good unit and few for a bad one, so only these are left out.
-NO_SINGLE_CELL = {"noise", "mua", "multi", "multiunit", "bad", "artifact", "artefact", "rejected"}
+NO_SINGLE_CELL = re.compile("noise|mua|multi(unit)?|bad|poor|art[ie]fact|rejected")
 
 
 class SpikeFormat(Protocol):
@@ -55,12 +56,19 @@ def _leave_out_rejected(spikes: SpikeTrains, source: ArraySource) -> None:
     rejected = {
         cell: label
         for cell, label in spikes.labels.items()
-        if "".join(filter(str.isalpha, label)).lower() in NO_SINGLE_CELL
+        if NO_SINGLE_CELL.fullmatch("".join(filter(str.isalpha, label)).lower())
     }
-    if not rejected:
-        return
-    tally = listing(f"{n} labelled {label}" for label, n in Counter(rejected.values()).items())
-    if len(rejected) == len(spikes.times):
-        raise RetinaError(f"{source} has no good unit, only {tally}. --all-units keeps them.")
+    if rejected and len(rejected) == len(spikes.times):
+        raise RetinaError(
+            f"{source} has no good unit, only {_tally(rejected)}. --all-units keeps them."
+        )
     spikes.leave_out(rejected)
-    spikes.notes.append(f"Left out {tally}. --all-units keeps them.")
+    if spikes.labels:
+        spikes.notes.append(f"Kept {_tally(spikes.labels)}.")
+    if rejected:
+        spikes.notes.append(f"Left out {_tally(rejected)}. --all-units keeps them.")
+
+
+def _tally(labels: dict[str, str]) -> str:
+    counts = Counter(labels.values()).most_common()
+    return listing((f"{count} labelled {label}" for label, count in counts), 6)

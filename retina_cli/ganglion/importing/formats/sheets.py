@@ -23,7 +23,7 @@ from retina_cli.core.reading.sheet_rows import NO_NUMBER
 from retina_cli.core.reading.spreadsheets import Sheet, find_layout, places_of, read_columns
 from retina_cli.ganglion.importing.clock import Clock
 from retina_cli.ganglion.importing.formats.unit_numbers import are_one_cell
-from retina_cli.ganglion.importing.trains import SpikeTrains, numbered
+from retina_cli.ganglion.importing.trains import LABEL_COLUMNS, SpikeTrains, numbered
 
 TEXT_FILES = (".txt", ".csv", ".tsv")
 UNIT_WORDS = {
@@ -70,8 +70,6 @@ NAME_HEADERS = {
 }
 # The parts that are so small that one cell may be seen on several.
 SITES = ("electrode", "channel")
-# Where a sorter's verdict on a unit may stand, the curator's first.
-LABEL_HEADERS = ("quality", "group", "label", "kslabel", "ks_label")
 TRIAL_HEADERS = {"trial": _spellings("trial", "repeat", "sweep")}
 # Columns that cannot be what tells cells apart, so a file with no others holds one cell.
 ABOUT_A_SPIKE = re.compile(r"|index|n|spike(_id|_no|_number|_index)?|amp(litude)?s?(_.*)?")
@@ -82,6 +80,8 @@ NO_CELL = re.compile(
 )
 # Of this many intervals or more, a clock has this share within this share of the usual one.
 FEWEST_TICKS, EVEN_SHARE, JITTER = 50, 0.9, 0.05
+# Among numbered files, one with no number is no cell below this share of the usual spikes.
+FEW = 0.05
 NO_HEADER = (
     "needs a header row with the columns cell, time. "
     "Or give each cell a column of rising times, under its name."
@@ -137,13 +137,29 @@ def _read_folder(folder: Path, clock: Clock) -> SpikeTrains:
     if 0 < len(clocks) < len(spikes.times):
         spikes.leave_out(clocks)
         spikes.notes.append(f"Left out, since they are as even as triggers: {listing(clocks)}.")
+    if strays := _strays(spikes):
+        spikes.leave_out(strays)
+        spikes.notes.append(
+            "Left out, since they hold few times and are not numbered as the other files are: "
+            f"{listing(strays)}. To keep one as a cell, put a number in its name."
+        )
     if names := [path.name for path in named_otherwise]:
-        spikes.notes.append(f"Left out, since they are named as no cell is: {listing(names)}.")
+        spikes.notes.append(
+            f"Left out, since their names suggest notes or triggers: {listing(names)}."
+        )
     if silent := [name for name, train in spikes.times.items() if not len(train)]:
         spikes.notes.append(f"Kept as silent cells, since they have no spikes: {listing(silent)}.")
     if others:
         spikes.notes.append(f"Left out, since they are not text files: {listing(others)}.")
     return spikes
+
+
+def _strays(spikes: SpikeTrains) -> list[str]:
+    unnumbered = [name for name in spikes.times if not any(map(str.isdigit, name))]
+    counts = [len(train) for name, train in spikes.times.items() if name not in unnumbered]
+    if len(counts) <= len(unnumbered):
+        return []
+    return [name for name in unnumbered if len(spikes.times[name]) < FEW * np.median(counts)]
 
 
 def _ticks_evenly(train: np.ndarray) -> bool:
@@ -165,8 +181,8 @@ def _read_file(path: Path, clock: Clock) -> SpikeTrains:
             "spike's cell 'cell', or, for a single cell, keep only the times."
         )
     headers = list(map(plain, layout.header))
-    verdicts = [headers.index(name) for name in LABEL_HEADERS if name in headers]
-    about = places_of(layout, TRIAL_HEADERS) | ({"label": verdicts[0]} if verdicts else {})
+    verdicts = {name: headers.index(name) for name in LABEL_COLUMNS if name in headers}
+    about = places_of(layout, TRIAL_HEADERS) | verdicts
     sheet, seconds = _read_timed(layout, names | about, clock)
     if "trial" in sheet and sheet:
         _check_one_clock(sheet, seconds(slice(None)))
@@ -203,10 +219,11 @@ def _by_cell(
             f"In {sheet.path}, {unit} repeats on each {' and '.join(places)}, so there are "
             f"{len(names)} cells, with names such as {names[0]}."
         )
-    if "label" in sheet:
-        labels, codes = sheet.names("label", gaps=True), np.zeros(len(names), np.int64)
+    for column in (column for column in LABEL_COLUMNS if column in sheet):
+        labels, codes = sheet.names(column, gaps=True), np.zeros(len(names), np.int64)
         codes[owners] = labels.codes
-        spikes.labels = dict(zip(names, labels.categories[codes], strict=True))
+        for name, verdict in zip(names, labels.categories[codes], strict=True):
+            spikes.label(name, verdict)
     return spikes
 
 

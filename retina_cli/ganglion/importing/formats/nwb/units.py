@@ -9,12 +9,11 @@ from retina_cli.core.errors import RetinaError, listing
 from retina_cli.core.reading.arrays import ArraySource, split_key
 from retina_cli.ganglion.importing.clock import Clock
 from retina_cli.ganglion.importing.formats.nwb.session import Session, open_session
-from retina_cli.ganglion.importing.trains import SpikeTrains
+from retina_cli.ganglion.importing.trains import LABEL_COLUMNS, SpikeTrains
 
 # Columns that say where a unit was recorded, in the order in which they are tried for its name.
 SITES = ("electrode_group", "probe", "shank", "group", "tetrode", "channel", "electrode")
 # Columns that may hold a verdict on a unit, the curator's first.
-LABELS = ("quality", "group", "label", "kslabel")
 ALWAYS = np.array([[-np.inf, np.inf]])
 
 
@@ -94,10 +93,10 @@ def _add_units(found: SpikeTrains, table: Any, label: str, clock: Clock, source:
             # A unit that fired was observed, so for it an empty list was just not filled in.
             if spans.size or not len(found.times[name]):
                 found.observed[name] = _merged(spans, f"unit {name} in {source}")
-    for column in (c for wanted in LABELS for c in table.colnames if c.lower() == wanted):
+    for column in (c for wanted in LABEL_COLUMNS for c in table.colnames if c.lower() == wanted):
         for name, verdict in zip(names, table[column][:], strict=True):
-            if isinstance(verdict, str | bytes) and _text(verdict) not in ("", "unsorted"):
-                found.labels.setdefault(name, _text(verdict))
+            if isinstance(verdict, str | bytes):
+                found.label(name, _text(verdict))
 
 
 def _ragged(table: Any, name: str, source: str) -> list[np.ndarray]:
