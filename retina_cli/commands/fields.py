@@ -45,9 +45,10 @@ def run(
     from retina_cli.ganglion.analysis.saving import save_arrays
     from retina_cli.ganglion.analysis.sources import FieldSource
 
-    cells = FieldSource.open(expand_one(source), data, session, device)
+    sources = FieldSource.open(expand_one(source), data, session, device, only_one=bool(output))
     if output:
+        (cells,) = sources
         with output_file(output, force) as file:
             save_arrays(file, cells.stamp(types), lambda: cells.arrays(types))
     else:
-        print_records(cells.records(types), table)
+        print_records((record for each in sources for record in each.records(types)), table)

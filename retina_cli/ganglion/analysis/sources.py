@@ -30,16 +30,22 @@ class FieldSource:
     model: "TrainedModel | None" = None
 
     @classmethod
-    def open(cls, path: Path, data: Path | None, session: str | None, device: str) -> Self:
+    def open(
+        cls, path: Path, data: Path | None, session: str | None, device: str, only_one: bool
+    ) -> list[Self]:
+        """One for each session that is meant. If `only_one`, several are refused."""
         if (store := Store.peek(path)) and store.kind == RECORDING.name:
             if data or session is not None:
                 raise UsageError(f"{path} is a recording. --data and --session are for a run.")
-            return cls(Recording(path))
+            return [cls(Recording(path))]
         from retina_cli.ganglion.inference.trained import TrainedModel
         from retina_cli.ganglion.runs import CellRun
 
-        model = TrainedModel(CellRun.load(path).select(session, data), device)
-        return cls(model.recording(data), model)
+        run = CellRun.load(path).select(session, data)
+        models = (
+            TrainedModel(each, device) for each in ([run] if only_one else run.each_session())
+        )
+        return [cls(model.recording(data), model) for model in models]
 
     @cached_property
     def fields(self) -> Fields:

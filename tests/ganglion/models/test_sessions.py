@@ -54,9 +54,14 @@ def test_each_session_gets_its_own_likelihood_history_and_record(lab):
     assert first.run.facts.best["val_r"] == pytest.approx(np.mean(cells), abs=0.02)
 
 
+def test_fields_lists_the_cells_of_every_session(linear):
+    found = [(cell["data"], round(cell["column"])) for cell in records("fields", linear)]
+    assert found == [("spikes", 1), ("spikes", 2), ("calcium", 1), ("calcium", 2), ("calcium", 3)]
+
+
 def test_commands_for_one_session_ask_which(lab, linear):
     calcium, run = lab[1], linear
-    for command in ("export -o x.onnx", "fields", "plot traces"):
+    for command in ("export -o x.onnx", "fields -o x.npz", "plot traces"):
         assert "--session: 0 (spikes), 1 (calcium)" in refusal(command, run, code=2)
     assert "no session '2'" in refusal("predict --session 2 -o x.npy", run, calcium, code=2)
     retina("predict --session calcium -o rates.npy", run, calcium)
