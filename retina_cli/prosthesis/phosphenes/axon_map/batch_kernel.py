@@ -3,6 +3,7 @@
 import numpy as np
 
 from retina_cli.core.simd import (
+    DOUBLE,
     LANES,
     WIDE,
     filled,
@@ -65,9 +66,38 @@ def _block(geometry: Geometry, index: int) -> tuple[Array, Array, Array, range]:
 
 
 @kernel
+def _follow_winners(
+    fields: Array, sensitivity: Array, first_place: int, image: Array, winner: Array
+) -> None:
+    """One pixel's largest magnitude so far, and its place, after these segments of its axon."""
+    for lane in range(0, LANES, WIDE):
+        best, place = load(image, (lane,), WIDE), load(winner, (lane,), WIDE)
+        peak, here = magnitude(best), filled(first_place, WIDE)
+        for step in range(len(fields)):
+            value = load(fields, (step, lane), WIDE) * sensitivity[step]
+            size = magnitude(value)
+            best, place = if_greater(size, peak, value, best), if_greater(size, peak, here, place)
+            peak, here = larger(size, peak), here + 1
+        store(image, (lane,), best)
+        store(winner, (lane,), place)
+
+
+@kernel
+def _follow_extremes(fields: Array, sensitivity: Array, image: Array) -> None:
+    """The same without the place, which takes half the work."""
+    for lane in range(0, LANES, DOUBLE):
+        high = low = load(image, (lane,), DOUBLE)
+        for step in range(len(fields)):
+            value = load(fields, (step, lane), DOUBLE) * sensitivity[step]
+            high, low = larger(value, high), if_greater(low, value, value, low)
+        store(image, (lane,), if_greater(magnitude(low), high, low, high))
+
+
+@kernel
 def _strongest(
     geometry: Geometry, by_electrode: Array, by_segment: Array, image: Array, winner: Array
 ) -> None:
+    """`winner` has no rows if it is not wanted."""
     stimuli, gathered = by_electrode[0], by_electrode[1]
     coefficients, fields = by_segment[0], by_segment[1]
     image[:] = 0
@@ -80,18 +110,12 @@ def _strongest(
         product(basis, coefficients, fields, False)
         for reach in reaches:
             pixel, _, first, length = geometry.reaches[reach]
-            sensitivity = geometry.sensitivity[reach, first:]
-            for lane in range(0, LANES, WIDE):
-                best, place = load(image, (pixel, lane), WIDE), load(winner, (pixel, lane), WIDE)
-                peak = magnitude(best)
-                for step in range(length):
-                    value = load(fields, (first + step, lane), WIDE) * sensitivity[step]
-                    size = magnitude(value)
-                    best = if_greater(size, peak, value, best)
-                    place = if_greater(size, peak, index * BLOCK + first + step, place)
-                    peak = larger(size, peak)
-                store(image, (pixel, lane), best)
-                store(winner, (pixel, lane), place)
+            along, sensitivity = fields[first : first + length], geometry.sensitivity[reach, first:]
+            if len(winner):
+                place = index * BLOCK + first
+                _follow_winners(along, sensitivity, place, image[pixel], winner[pixel])
+            else:
+                _follow_extremes(along, sensitivity, image[pixel])
 
 
 @kernel
@@ -100,7 +124,7 @@ def _rest_dark_pixels(geometry: Geometry, stimuli: Array, image: Array, winner: 
     for electrode in range(len(stimuli)):
         size = magnitude(load(stimuli, (electrode, 0), LANES))
         largest = if_greater(size, largest, size, largest)
-    for pixel in range(len(image)):
+    for pixel in range(len(winner)):
         entry = geometry.resting[pixel]
         if entry >= 0:
             resting = geometry.reaches[entry // BLOCK, 1] * BLOCK + entry % BLOCK
@@ -181,7 +205,7 @@ def _percepts_threaded(
     for thread in prange(len(by_pixel)):
         for start in range(np.int64(thread) * LANES, len(out), len(by_pixel) * LANES):
             group = slice(start, start + LANES)
-            winner = winners[start // LANES] if len(winners) else by_pixel[thread, 1]
+            winner = winners[start // LANES] if len(winners) else by_pixel[thread, 1, :0]
             _percept_group(
                 geometry,
                 stimuli[group],
