@@ -1,6 +1,7 @@
 """Two commands on an idle machine and beside busy programs, in seconds."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,7 +14,7 @@ from measure import report
 
 CELL_MODELS = ("convnet", "lstm", "ltc", "cfc")
 COMMANDS = {
-    "train e2e": "train --model e2e --steps 300 -o e2e --force",
+    "train e2e": "train --model e2e --steps 100 -o e2e",
     "timing": "timing runs",
 }
 # Each setting has so many busy programs, and this environment.
@@ -27,6 +28,7 @@ SETTINGS: dict[str, tuple[int, dict[str, str]]] = {
 
 
 def seconds(command: str, **environment: str) -> float:
+    shutil.rmtree("e2e", ignore_errors=True)  # A finished run would not be trained again.
     start = time.perf_counter()
     words = [RETINA, *command.split()]
     subprocess.run(words, env=os.environ | environment, capture_output=True, check=True)
@@ -46,7 +48,7 @@ def busy_programs(count: int) -> Iterator[None]:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        seconds("synth --frames 4000")
+        seconds("synth --frames 3000")
         for model in CELL_MODELS:
             seconds(f"train --model {model} --steps 2")
         for case, command in COMMANDS.items():

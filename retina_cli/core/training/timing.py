@@ -10,16 +10,20 @@ from retina_cli.core.training.devices import synchronize
 
 BULK_REPEATS = 3
 SINGLE_REPEATS = 300
+# A slow model, or a busy machine, stops early once it has made this many calls and taken this long.
+ENOUGH_CALLS, ENOUGH_SECONDS = 100, 1.0
 
 
 def durations(action: Callable[[], object], repeats: int, device: str = "cpu") -> np.ndarray:
-    """Seconds for each of `repeats` calls, after one that is not timed."""
+    """Seconds for each of up to `repeats` calls, after one that is not timed."""
     seconds = []
     for _ in range(repeats + 1):
         start = time.perf_counter()
         action()
         synchronize(device)
         seconds.append(time.perf_counter() - start)
+        if len(seconds) > ENOUGH_CALLS and sum(seconds[1:]) > ENOUGH_SECONDS:
+            break
     return np.array(seconds[1:])
 
 
