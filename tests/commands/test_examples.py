@@ -46,13 +46,18 @@ def test_the_pipeline():
 def test_the_table_2_makefile():
     words = ("table2.md", "MODELS=down cinn", "RESOLUTIONS=9", "PAIRS=500", "TRAINING=--steps 2")
     make("table2", *words)
-    assert "1,936,710" in Path("table2.md").read_text()
+    assert "424,066" in Path("table2.md").read_text()
     assert "retina" not in make("table2", *words)
     assert "--direction stimulus-to-percept" in make("table2", "-n", "SIZE=full")
 
 
 def test_the_ganglion_makefile():
-    words = ("table1.md", "MODELS=cfc", "FRAMES=600", "TRAINING=--seeds 2 --steps 2")
+    words = (
+        "table1.md",
+        "MODELS=cfc",
+        "FRAMES=600",
+        "TRAINING=--preset paper --seeds 2 --steps 2 --batch-size 32",
+    )
     make("ganglion", *words)
     assert "47,496" in Path("table1.md").read_text()
     assert "retina" not in make("ganglion", *words)

@@ -42,4 +42,5 @@ def _waves(places: np.ndarray, count: int, random: np.random.Generator) -> np.nd
     waves = np.cos(2 * np.pi * cycles[:, None] * along + phase, dtype=np.float32)
     sizes = cycles ** random.uniform(*POWERS, (count, 1)).astype(np.float32)
     sizes /= np.sqrt(np.square(sizes).sum(axis=1, keepdims=True) / 2)
-    return (sizes * random.standard_normal(sizes.shape, np.float32)) @ waves
+    # BLAS would round differently with another number of threads, and a seed must give one store.
+    return np.einsum("pw,we->pe", sizes * random.standard_normal(sizes.shape, np.float32), waves)
