@@ -13,7 +13,7 @@ from pathlib import Path
 import known_cells
 import numpy as np
 
-from retina_cli import Recording, import_recording, train
+from retina_cli import import_recording, train
 from retina_cli.ganglion.analysis.sources import FieldSource
 
 RATES, SHAPE, RECORDINGS, DEAF_CELLS = (5, 15, 30, 60, 120), (20, 24), 25, 8
@@ -37,7 +37,8 @@ def main(first_seed: str = "2000", *models: str) -> None:
             )
             runs = {model: train(model, Path(folder, model), data=data) for model in models}
             for source, path in ({"recording": data} | runs).items():
-                fields = [each.field for each in FieldSource(Recording(path)).fields.cells]
+                (measured,) = FieldSource.open(path, None, None, "cpu", only_one=True)
+                fields = [each.field for each in measured.fields.cells]
                 invented[source] += [field is not None for field in fields[len(cells) :]]
                 for cell, field in zip(cells, fields, strict=False):
                     errors[source].append(

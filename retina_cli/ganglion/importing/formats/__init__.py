@@ -1,6 +1,5 @@
 """One module for each kind of file that spikes and times come in."""
 
-import re
 from collections import Counter
 from importlib import import_module
 from pathlib import Path
@@ -17,7 +16,17 @@ from retina_cli.ganglion.importing.trains import SpikeTrains
 # holds spike_times.npy, and else holds one text file for each cell.
 BY_SUFFIX = {".csv": "sheets", ".tsv": "sheets", ".txt": "sheets", ".nwb": "nwb"}
 # Labs have many words for a good unit and few for a bad one, so only these are left out.
-NO_SINGLE_CELL = re.compile("noise|mua|multi(unit)?|bad|poor|art[ie]fact|rejected")
+NO_SINGLE_CELL = {
+    "noise",
+    "mua",
+    "multi",
+    "multiunit",
+    "bad",
+    "poor",
+    "artifact",
+    "artefact",
+    "rejected",
+}
 
 
 class SpikeFormat(Protocol):
@@ -56,7 +65,7 @@ def _leave_out_rejected(spikes: SpikeTrains, source: ArraySource) -> None:
     rejected = {
         cell: label
         for cell, label in spikes.labels.items()
-        if NO_SINGLE_CELL.fullmatch("".join(filter(str.isalpha, label)).lower())
+        if "".join(filter(str.isalpha, label)).lower() in NO_SINGLE_CELL
     }
     if rejected and len(rejected) == len(spikes.times):
         raise RetinaError(

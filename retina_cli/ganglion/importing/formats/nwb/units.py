@@ -13,7 +13,6 @@ from retina_cli.ganglion.importing.trains import LABEL_COLUMNS, SpikeTrains
 
 # Columns that say where a unit was recorded, in the order in which they are tried for its name.
 SITES = ("electrode_group", "probe", "shank", "group", "tetrode", "channel", "electrode")
-# Columns that may hold a verdict on a unit, the curator's first.
 ALWAYS = np.array([[-np.inf, np.inf]])
 
 
