@@ -1,4 +1,4 @@
-"""Bias, ELU, batch norm and 2x2 max-pooling in one pass over channels-last maps.
+"""Bias, ELU, the statistics of a batch norm, and 2x2 max-pooling in one pass.
 
 ELU rises and the norm is affine, so pooling can come first: it picks the largest input or, where
 the norm's weight is negative, the smallest. Only the norm's statistics need every value.
@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
+from torch import Tensor
 
 from retina_cli.core.simd import (
     NARROW,
@@ -24,56 +23,33 @@ from retina_cli.core.simd import (
 )
 
 Array = np.ndarray
-BIAS, SIGN, OF_MEAN, OF_SQUARE = range(4)
+BIAS, SIGN, OF_SUM, OF_SQUARE = range(4)
 
 
-def elu_norm_pool(maps: Tensor, bias: Tensor, norm: nn.BatchNorm2d) -> Tensor:
-    """(N, H, W, windows, C) to (N * windows, H // 2, W // 2, C), for C a multiple of 16.
+def pool(maps: Tensor, bias: Tensor, sign: Tensor, measure: bool) -> tuple[Tensor, Tensor]:
+    """Maps (N, H, W, windows, C) to their pooled ELU (N * windows, H // 2, W // 2, C).
 
-    The backward pass overwrites `maps`, so nothing else may use them.
+    C is a multiple of 16, and `sign` is that of the norm's weight. The second result is (2, C): if
+    `measure`, the sums of the whole ELU and of its square.
     """
-    mean: Any = norm.running_mean
-    variance: Any = norm.running_var
-    sign = torch.where(norm.weight < 0, -1.0, 1.0)
-    pooled, moments = _Pool.apply(maps.contiguous(), bias, sign, norm.training)
-    if norm.training:
-        count = maps.numel() // maps.shape[4]
-        batch = torch.stack([moments[0], (moments[1] - moments[0] ** 2).clamp(min=0)]).float()
-        with torch.no_grad():
-            mean.lerp_(batch[0], norm.momentum)
-            variance.lerp_(batch[1] * count / (count - 1), norm.momentum)
-        mean, variance = batch
-    scale = norm.weight * (variance + norm.eps).rsqrt()
-    return torch.addcmul(norm.bias - mean * scale, pooled, scale)
+    count, height, width, windows, channels = maps.shape
+    pooled = maps.new_empty(count, windows, height // 2, width // 2, channels)
+    sums = maps.new_zeros(count, height, 2, channels)
+    constants = torch.stack([bias, sign])
+    _forward_threaded(maps.numpy(), constants.numpy(), pooled.numpy(), sums.numpy(), measure)
+    return pooled.flatten(0, 1), sums.sum(dim=(0, 1), dtype=torch.float64)
 
 
-class _Pool(torch.autograd.Function):
-    """Gives the pooled ELU and, if `measure`, the mean and mean square of the whole ELU."""
-
-    @staticmethod
-    def forward(context: Any, maps: Tensor, bias: Tensor, sign: Tensor, measure: bool) -> Any:
-        count, height, width, windows, channels = maps.shape
-        pooled = maps.new_empty(count, windows, height // 2, width // 2, channels)
-        sums = maps.new_zeros(count, height, 2, channels)
-        context.maps, context.constants = maps.detach(), torch.stack([bias.detach(), sign])
-        _forward_threaded(
-            context.maps.numpy(), context.constants.numpy(), pooled.numpy(), sums.numpy(), measure
-        )
-        return pooled.flatten(0, 1), sums.sum(
-            dim=(0, 1), dtype=torch.float64
-        ) * channels / maps.numel()
-
-    @staticmethod
-    @once_differentiable
-    def backward(context: Any, of_pooled: Tensor, of_moments: Tensor) -> Any:
-        maps = context.maps
-        del context.maps
-        count, height, _, windows, channels = maps.shape
-        constants = torch.cat([context.constants, of_moments.float() * channels / maps.numel()])
-        of_pooled = of_pooled.contiguous().unflatten(0, (count, windows))
-        sums = maps.new_zeros(count, height, 2, channels)
-        _backward_threaded(maps.numpy(), constants.numpy(), of_pooled.numpy(), sums.numpy())
-        return maps, sums.sum(dim=(0, 1, 2)), None, None
+def pool_backward(
+    maps: Tensor, bias: Tensor, sign: Tensor, of_pooled: Tensor, of_sums: Tensor
+) -> Tensor:
+    """Overwrite `maps` with their gradient, and return that of the bias."""
+    count, height, _, windows, channels = maps.shape
+    constants = torch.stack([bias, sign, *of_sums.float()])
+    of_pooled = of_pooled.contiguous().unflatten(0, (count, windows))
+    sums = maps.new_zeros(count, height, 2, channels)
+    _backward_threaded(maps.numpy(), constants.numpy(), of_pooled.numpy(), sums.numpy())
+    return sums.sum(dim=(0, 1, 2))
 
 
 @inlined
@@ -119,7 +95,7 @@ def _backward(rows: Array, constants: Array, of_pooled: Array, sums: Array, top:
             load(constants, (BIAS, channel), NARROW),
             load(constants, (SIGN, channel), NARROW),
         )
-        of_mean = load(constants, (OF_MEAN, channel), NARROW)
+        of_sum = load(constants, (OF_SUM, channel), NARROW)
         of_square = load(constants, (OF_SQUARE, channel), NARROW) * 2
         total = sign * 0
         for left in range(0, width, 2):
@@ -136,7 +112,7 @@ def _backward(rows: Array, constants: Array, of_pooled: Array, sums: Array, top:
                         unclaimed = unclaimed - claimed
                         value = elu(raw + bias)
                         slope = if_greater(value, 0.0, 1.0, value + 1)
-                        gradient = slope * (claimed + of_mean + value * of_square)
+                        gradient = slope * (claimed + of_sum + value * of_square)
                         store(rows, place, gradient)
                         total = total + gradient
         store(sums, (0, 0, channel), total)

@@ -131,19 +131,10 @@ class FrameEncoder(nn.Module):
         return maps
 
     def _fused(self, clips: Tensor) -> Tensor:
-        from retina_cli.ganglion.kernels.pooling import elu_norm_pool
-        from retina_cli.ganglion.kernels.winograd import convolve_windows
+        from retina_cli.ganglion.kernels.blocks import through_blocks
 
-        maps = clips
-        layers: Any = zip(self.convolutions, self.norms, strict=True)
-        for convolution, norm in layers:
-            if maps is clips:
-                maps = convolve_windows(clips, convolution.weight)
-            else:
-                maps = functional.conv2d(maps, convolution.weight, padding=1)
-                maps = maps.permute(0, 2, 3, 1).unsqueeze(3)
-            maps = elu_norm_pool(maps, convolution.bias, norm).permute(0, 3, 1, 2)
-        return maps
+        layers: Any = (self.convolutions, self.norms)
+        return through_blocks(clips, *layers)
 
 
 class RecurrentHead(Readout):
@@ -197,9 +188,10 @@ class Recurrent(CellModel[RecurrentHead]):
         frames, count = head.normalised(clips), clips.shape[1] - self.options.history + 1
         step = length - self.options.overlap
         starts = range(0, self.options.subsequences * step, step)
-        parts = torch.cat([frames[:, start : start + length + count - 1] for start in starts])
+        parts = [frames[:, start : start + length + count - 1] for start in starts]
+        joined = torch.cat(parts) if len(parts) > 1 else frames
         fast = self.takes_fast_path(clips)
-        latent = self.core(parts, fast).unflatten(0, (len(starts), -1))
+        latent = self.core(joined, fast).unflatten(0, (len(starts), -1))
         out = head(latent.transpose(0, 1), fast).view(-1, count, head.session.cells)
         if linear := head.linear:
             drive = linear.drive(head.latest(frames, linear.shape.lags).flatten(2))

@@ -10,6 +10,7 @@ from sklearn.linear_model import PoissonRegressor
 from support import manifest, records, refusal, retina
 
 from retina_cli import Recording, TrainedModel, import_recording, synthesize, train
+from retina_cli.ganglion.kernels import blocks
 from retina_cli.ganglion.models import MODELS, model_class
 from retina_cli.ganglion.models.likelihoods import AbsoluteError, SquaredError
 from retina_cli.ganglion.models.readout import Session
@@ -52,15 +53,21 @@ def test_parameter_counts_are_the_papers():
 
 
 @pytest.mark.parametrize(
-    ("model", "height", "width", "options"),
+    ("model", "height", "width", "options", "in_pieces"),
     [
-        ("convnet", 30, 27, {"history": 18}),
-        ("lstm", 19, 34, {"history": 7}),
-        ("ltc", 16, 16, {"history": 10, "subsequences": 3, "overlap": 1}),
-        ("cfc", 50, 50, {}),
+        ("convnet", 30, 27, {"history": 18}, False),
+        ("lstm", 19, 34, {"history": 7}, False),
+        ("lstm", 19, 34, {"history": 7}, True),
+        ("ltc", 16, 16, {"history": 10, "subsequences": 3, "overlap": 1}, True),
+        ("cfc", 50, 50, {}, False),
     ],
 )
-def test_fast_paths_give_the_plain_outputs_and_gradients(model, height, width, options):
+def test_fast_paths_give_the_plain_outputs_and_gradients(
+    model, height, width, options, in_pieces, monkeypatch
+):
+    if in_pieces:  # As a large batch goes: the first clip keeps its maps, and the others do not.
+        monkeypatch.setattr(blocks, "PIXELS_A_PIECE", 1)
+        monkeypatch.setattr(blocks, "KEPT_PIECES", 1)
     fast = build(model, session(height, width, 5), **options)
     for norm in fast.modules():
         if isinstance(norm, torch.nn.BatchNorm2d):
