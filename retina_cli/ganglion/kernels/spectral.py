@@ -14,6 +14,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from retina_cli.core.simd import NARROW, kernel, matrix, prange, product, threaded
+from retina_cli.ganglion.kernels.fourier import transform
 
 Array = np.ndarray
 Size = tuple[int, int]
@@ -37,16 +38,14 @@ def convolve_windows(clips: Tensor, weight: Tensor) -> Tensor:
 
 def _transform(images: Tensor, size: Size) -> Tensor:
     down, across = _matrices(size, (images.shape[0], images.shape[1]), inverse=False)
-    half = (down @ images.reshape(len(images), -1)).view(len(down) // 2, across.shape[1], -1)
-    return torch.bmm(across.expand(len(half), -1, -1), half).view(-1, 2, *images.shape[2:])
+    return transform(images.flatten(2), down, across).reshape(-1, 2, *images.shape[2:])
 
 
 def _restore(spectrum: Tensor, size: Size, weight: Tensor) -> Tensor:
     valid = (size[0] - weight.shape[2] + 1, size[1] - weight.shape[3] + 1)
     down, across = _matrices(size, valid, inverse=True)
     rows = spectrum.reshape(len(down) // 2, len(across), -1)
-    half = torch.bmm(across.T.expand(len(rows), -1, -1), rows)
-    return (down.T @ half.view(len(down), -1)).view(*valid, len(weight), -1)
+    return transform(rows, down, across, transposed=True).unflatten(2, (len(weight), -1))
 
 
 def _mixers(weight: Tensor, size: Size) -> Tensor:
