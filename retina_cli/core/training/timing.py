@@ -16,15 +16,14 @@ ENOUGH_CALLS, ENOUGH_SECONDS = 100, 1.0
 
 def durations(action: Callable[[], object], repeats: int, device: str = "cpu") -> np.ndarray:
     """Seconds for each of up to `repeats` calls, after one that is not timed."""
-    seconds = []
+    ends = []
     for _ in range(repeats + 1):
-        start = time.perf_counter()
         action()
         synchronize(device)
-        seconds.append(time.perf_counter() - start)
-        if len(seconds) > ENOUGH_CALLS and sum(seconds[1:]) > ENOUGH_SECONDS:
+        ends.append(time.perf_counter())
+        if len(ends) > ENOUGH_CALLS and ends[-1] - ends[0] > ENOUGH_SECONDS:
             break
-    return np.array(seconds[1:])
+    return np.diff(ends)
 
 
 def time_model(

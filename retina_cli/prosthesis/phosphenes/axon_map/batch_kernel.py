@@ -44,7 +44,8 @@ def gradients(geometry: Geometry, upstream: Array, winners: Array, out: Array) -
 
 def _work_space(count: int, electrodes: int, pixels: int) -> list[Array]:
     threads = thread_count(-(-count // LANES))
-    return [scratch(threads, 2, rows, LANES) for rows in (electrodes, BLOCK, pixels)]
+    pairs = [scratch(threads, 2, rows, LANES) for rows in (electrodes, BLOCK)]
+    return [*pairs, scratch(threads, pixels, LANES)]
 
 
 @kernel
@@ -167,10 +168,9 @@ def _percept_group(
     winner: Array,
     by_electrode: Array,
     by_segment: Array,
-    by_pixel: Array,
+    image: Array,
 ) -> None:
     _transpose(stimuli, by_electrode[0])
-    image = by_pixel[0]
     _strongest(geometry, by_electrode, by_segment, image, winner)
     _rest_dark_pixels(geometry, by_electrode[0], image, winner)
     _transpose(image[:, : len(out)], out)
@@ -184,9 +184,8 @@ def _gradient_group(
     out: Array,
     by_electrode: Array,
     by_segment: Array,
-    by_pixel: Array,
+    image: Array,
 ) -> None:
-    image = by_pixel[0]
     _transpose(upstream, image)
     _pull_back(geometry, by_electrode, by_segment, image, winner)
     _transpose(by_electrode[0, :, : len(out)], out)
@@ -205,7 +204,7 @@ def _percepts_threaded(
     for thread in prange(len(by_pixel)):
         for start in range(np.int64(thread) * LANES, len(out), len(by_pixel) * LANES):
             group = slice(start, start + LANES)
-            winner = winners[start // LANES] if len(winners) else by_pixel[thread, 1, :0]
+            winner = winners[start // LANES] if len(winners) else by_pixel[thread, :0]
             _percept_group(
                 geometry,
                 stimuli[group],
