@@ -43,10 +43,11 @@ def run(
 
     reuse_freed_memory()
     stimuli = expand_one(stimuli)
-    simulator = Simulator(patient, resolution, device)
+    simulator = Simulator(patient, resolution)
     array = open_stimuli(stimuli, simulator.patient)
     rows = array if simulator.batch_shape(array.shape) else array[:][None]
     require_disk(output, len(rows) * resolution**2 * 4, "Lower --resolution.")
+    simulator.choose_device(device, len(rows))
     blocks = (simulator(rows[part]) for part in spans(len(rows), simulator.batch_size))
     with output_file(output, force) as file:
         save_blocks(file, blocks, files_among(stimuli))

@@ -106,7 +106,7 @@ def generate_pairs(
     settings = PairsSettings.parse(request | {"stimuli": stimuli}, error=UsageError)
     if not 1 <= (n := settings.n) <= MAX_PAIRS:
         raise UsageError(f"--n {n:,} is outside the limits of 1 to {MAX_PAIRS:,}.")
-    if not scheduler:
+    if not scheduler and device != "auto":
         choose_device(device)
     simulator = Simulator(patient, resolution := settings.resolution)
     shape = patient.stimulus_shape
@@ -186,9 +186,10 @@ def _rows_per_chunk_and_shard(patient: Patient, resolution: int, n: int) -> tupl
 
 
 @lru_cache(maxsize=1)
-def _simulator(tables: Path, patient: Patient, resolution: int, device: str) -> Simulator:
-    simulator = Simulator(patient, resolution, device)
+def _simulator(tables: Path, patient: Patient, resolution: int, device: str, n: int) -> Simulator:
+    simulator = Simulator(patient, resolution)
     simulator.model.tables = load_arrays(tables)
+    simulator.choose_device(device, n)
     return simulator
 
 
@@ -197,7 +198,7 @@ def _write_shard(folder: Path, index: int, chunk: int, shard: int, device: str) 
         raise RetinaError(f"A worker cannot see {folder}. All workers must mount it at that path.")
     settings = draft.settings_as(PairsSettings)
     patient = Patient(**settings.patient)
-    simulator = _simulator(folder / TABLES, patient, settings.resolution, device)
+    simulator = _simulator(folder / TABLES, patient, settings.resolution, device, settings.n)
     reuse_freed_memory()
     random = np.random.default_rng([settings.seed, index])
     count = min(shard, settings.n - index * shard)

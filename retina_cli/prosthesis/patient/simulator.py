@@ -16,6 +16,8 @@ DEFAULT_RESOLUTION, MAX_RESOLUTION = 28, 512
 BYTES_PER_BATCH = 1 << 25
 # The kernels take this many stimuli at a time, so a batch is a multiple of it.
 GROUP = 64
+# A core does this many of a model's multiplications in the ten seconds that a GPU takes to start.
+WORTH_A_GPU = 1e12
 
 
 class Simulator:
@@ -62,6 +64,14 @@ class Simulator:
         self.divisors = np.ones(self.model.stimulus_shape, np.float32)
         """What takes a stimulus to the model's units, which count amplitudes in thresholds."""
         self.divisors.reshape(len(self.layout), -1)[:, 0] = self.patient.thresholds
+
+    def choose_device(self, device: str, count: int) -> None:
+        """For a job of `count` percepts. Under "auto", a short one stays on the processor."""
+        from retina_cli.core.simd import thread_count
+
+        work = count * self.model.multiplications
+        is_short = device == "auto" and work < WORTH_A_GPU * thread_count(max(1, count))
+        self.device = choose_device("cpu" if is_short else device)
 
     @property
     def electrodes(self) -> list[str]:
