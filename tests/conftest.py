@@ -31,6 +31,12 @@ def empty_working_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture
+def without_gpu(monkeypatch):
+    """For a test that compares bits. A GPU adds numbers up in another order each time."""
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+
+
 @pytest.fixture(scope="session")
 def shared(tmp_path_factory):
     return tmp_path_factory.mktemp("shared é")

@@ -51,6 +51,7 @@ def test_every_dependency_is_declared_and_used():
                 imported.add(
                     (getattr(node, "module", None) or node.names[0].name).partition(".")[0]
                 )
+    imported.remove("triton")  # It comes with those builds of torch that can use it.
     owners = packages_distributions()
     used = {owners[name][0].lower() for name in imported - sys.stdlib_module_names - {"retina_cli"}}
     # distributed comes as an extra of dask, and torch's exporter needs onnxscript.

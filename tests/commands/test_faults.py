@@ -153,7 +153,7 @@ def press_ctrl_c(command):
 
 
 @pytest.mark.parametrize(("command", "output"), COMMANDS.items())
-def test_a_repeat_completes_what_was_cut_off(command, output, lab, monkeypatch):
+def test_a_repeat_completes_what_was_cut_off(command, output, lab, monkeypatch, without_gpu):
     monkeypatch.setattr("retina_cli.prosthesis.data.pairs.CHUNK_BYTES", 2000)
     command += f" -o {output}"
     moments = what_kills_would_leave(command)

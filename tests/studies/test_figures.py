@@ -109,7 +109,7 @@ def test_curves(plot, trained):
 def test_traces(plot, trained, recording):
     predicted = TrainedModel(trained("ln")).predict(Recording(recording).frames[2000:])
     seconds, rates = lines(plot("traces", trained("ln"))[2])["ln"].T
-    np.testing.assert_allclose(rates, predicted[np.round(100 * seconds).astype(int), 2])
+    np.testing.assert_allclose(rates, predicted[np.round(100 * seconds).astype(int), 2], rtol=1e-5)
 
 
 def test_seeds_and_noise_keep_configurations_apart(plot, flicker):

@@ -2,10 +2,12 @@
 
 import ctypes
 import platform
+import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -67,6 +69,23 @@ def mixed_precision(like: "torch.Tensor", enabled: bool = True) -> AbstractConte
 
     kind = like.device.type
     return torch.autocast(kind, torch.bfloat16, enabled=enabled and _has_fast_bfloat16(kind))
+
+
+def full_precision(like: "torch.Tensor") -> AbstractContextManager[Any]:
+    """Left alone, a GPU's convolutions round their inputs to three digits."""
+    import torch
+
+    return torch.backends.cudnn.flags(True, allow_tf32=False) if like.is_cuda else nullcontext()
+
+
+def runs_triton(like: "torch.Tensor") -> bool:
+    return like.is_cuda and _has_triton()
+
+
+@cache
+def _has_triton() -> bool:
+    """It comes with PyTorch's CUDA builds for Linux, and needs a C compiler to launch a kernel."""
+    return bool(find_spec("triton") and (shutil.which("gcc") or shutil.which("clang")))
 
 
 def synchronize(device: str) -> None:

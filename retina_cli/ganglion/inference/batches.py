@@ -8,11 +8,14 @@ import torch
 from torch import Tensor
 
 from retina_cli.core.reading.arrays import spans
+from retina_cli.core.training.devices import full_precision
 from retina_cli.ganglion.data.recordings import Recording
 from retina_cli.ganglion.data.splits import Ranges
 from retina_cli.ganglion.models.base import CellModel
 
 PIXELS_PER_BATCH = 640_000
+# A GPU needs batches this many times as large to keep it busy.
+GPU_FACTOR = 8
 # Below this many windows in a clip, the fast paths gain little.
 FEWEST_WINDOWS = 16
 
@@ -29,7 +32,8 @@ class Movie(Protocol):
 def outputs(model: CellModel, movie: Movie, first: int, in_units: bool = True) -> Iterator[Tensor]:
     """Blocks (rows, cells) of the responses at frames `first` and later, for one session."""
     window, readout = model.window, model.readout()
-    windows = max(1, PIXELS_PER_BATCH // readout.session.frame_size)
+    room = PIXELS_PER_BATCH * (1 if readout.device.type == "cpu" else GPU_FACTOR)
+    windows = max(1, room // readout.session.frame_size)
     if model.is_local:  # Its memory hardly grows with the frame, and each core needs a clip.
         run, fewest_clips = model.windows_per_clip, 2
     else:
@@ -41,7 +45,7 @@ def outputs(model: CellModel, movie: Movie, first: int, in_units: bool = True) -
         whole, rest = divmod(rows.stop - rows.start, run)
         clips = [pixels.unfold(0, window.history + run - 1, run).movedim(-1, 1)] if whole else []
         clips += [pixels[None, whole * run :]] if rest else []
-        with torch.no_grad():
+        with torch.no_grad(), full_precision(pixels):
             block = torch.cat([respond(clip).flatten(0, 1) for clip in clips])
         yield block
 

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 
 from retina_cli.core.errors import RetinaError
 from retina_cli.core.reading.arrays import as_array
+from retina_cli.core.training.devices import full_precision
 from retina_cli.ganglion.data.levels import SAY_SO, Extent, Levels, levels_for_model
 from retina_cli.ganglion.models.base import CellModel
 
@@ -40,7 +41,8 @@ class Stream:
         gain, offset = self._levels_of(frame).onto(self._trained)
         pixels = np.multiply(frame.reshape(shape), gain, dtype=np.float32)
         shown = torch.from_numpy(pixels + np.float32(offset)).to(self._readout.device)
-        rows = [self._advance(shown) for _ in range(self._bins)]
+        with full_precision(shown):
+            rows = [self._advance(shown) for _ in range(self._bins)]
         return rows[0] if self._bins == 1 else np.stack(rows)
 
     def _advance(self, pixels: torch.Tensor) -> np.ndarray:

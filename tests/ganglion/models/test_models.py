@@ -5,6 +5,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from gpu_marks import needs_gpu
 from safetensors.torch import load_file
 from sklearn.linear_model import PoissonRegressor
 from support import manifest, records, refusal, retina
@@ -276,12 +277,12 @@ def test_requests_that_do_not_fit(recording, pairs, trained):
     assert "does not apply" in refusal("eval --refine 3", trained("ln"), code=2)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@needs_gpu
 @pytest.mark.parametrize("name", MODELS)
 def test_a_run_made_on_a_gpu_loads_anywhere(name, recording):
     run = train(name, data=recording, steps=3, history=12, device="cuda")
     np.testing.assert_allclose(
         *(TrainedModel(run, device).predict(MOVIE) for device in ("cpu", "cuda")),
-        rtol=0.02,
-        atol=1e-3,
+        rtol=2e-4,
+        atol=1e-5,
     )

@@ -42,7 +42,7 @@ def linear(lab):
     return train("ln", lab[2].parent / "ln", data=lab[:2], history=5)
 
 
-def test_each_session_gets_its_own_likelihood_history_and_record(lab):
+def test_each_session_gets_its_own_likelihood_history_and_record(lab, without_gpu):
     first, second = TrainedModel.sessions(lab[2])
     assert (first.session.shape.loss, second.session.shape.loss) == ("poisson", "gaussian")
     assert first.history == 8 and second.network.readout().timing.frame_rate == 10

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from gpu_marks import DEVICES
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pulse2percept import implants
@@ -110,15 +111,7 @@ def test_gradients_match_dense_autograd():
     assert (ours - theirs).norm() < 0.01 * theirs.norm()
 
 
-@pytest.mark.parametrize(
-    "device",
-    [
-        "cpu",
-        pytest.param(
-            "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-        ),
-    ],
-)
+@pytest.mark.parametrize("device", DEVICES)
 def test_the_path_for_gpus_matches_the_kernel(device):
     module = TorchSimulator(Patient(rows=3, cols=4, meridian_blend_deg=1, dead=("A2",)), 11)
     dense = module.simulator.model.dense if device == "cpu" else module
@@ -128,6 +121,7 @@ def test_the_path_for_gpus_matches_the_kernel(device):
     gradients = [torch.autograd.grad(y.square().sum(), stimuli)[0] for y in (ours, theirs)]
     assert (gradients[0] - gradients[1]).norm() < 0.01 * gradients[1].norm()
     assert not gradients[0][:, 1].any()
+    torch.testing.assert_close(dense(stimuli.detach().to(device)).flatten(1).cpu(), theirs)
 
 
 def test_a_percept_does_not_depend_on_its_batch():
@@ -222,3 +216,11 @@ def test_bad_stimuli_leave_no_output(stimuli, cause):
     np.save("s.npy", stimuli)
     assert cause in refusal("simulate s.npy -o p.npy --resolution 9")
     assert [path.name for path in Path().iterdir()] == ["s.npy"]
+
+
+def test_an_automatic_device_is_a_gpu_only_for_a_long_job(monkeypatch):
+    simulator, asked = Simulator("paper", 9), []
+    monkeypatch.setattr("retina_cli.prosthesis.patient.simulator.choose_device", asked.append)
+    for device, count in [("auto", 0), ("auto", 250_000), ("auto", 10**10), ("cuda", 1)]:
+        simulator.choose_device(device, count)
+    assert asked == ["cpu", "cpu", "auto", "cuda"]

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from gpu_marks import DEVICES
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pulse2percept import implants
@@ -109,15 +110,7 @@ def test_a_hole_is_dark_and_leaves_the_rest(simulator, margin):
 
 
 @pytest.mark.parametrize("values_at_once", [1 << 25, 5000])
-@pytest.mark.parametrize(
-    "device",
-    [
-        "cpu",
-        pytest.param(
-            "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-        ),
-    ],
-)
+@pytest.mark.parametrize("device", DEVICES)
 def test_the_path_for_gpus_matches_the_processors(device, values_at_once, monkeypatch):
     monkeypatch.setattr(dense, "VALUES_AT_ONCE", values_at_once)
     model, stimuli, upstream = Simulator(FORMS["matrix"], 31).model, random(3, 20), random(3, 961)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from retina_cli.core.errors import RetinaError
 from retina_cli.core.resources import require_memory
+from retina_cli.core.training.devices import runs_triton
 from retina_cli.prosthesis.phosphenes.axon_map.geometry import BLOCK, DARK, Geometry
 from retina_cli.prosthesis.phosphenes.blending import blended
 
@@ -35,11 +36,13 @@ class DenseAxonMap(nn.Module):
         self.spread = nn.Buffer(torch.from_numpy(spread), persistent=False)
         self.segments = nn.Buffer(torch.from_numpy(segments), persistent=False)
         self.sensitivity = nn.Buffer(torch.from_numpy(sensitivity), persistent=False)
+        self.lengths = nn.Buffer(torch.from_numpy(counts), persistent=False)
         self.resting = nn.Buffer(torch.from_numpy(resting), persistent=False)
         self.blending = nn.Buffer(torch.from_numpy(blending), persistent=False)
 
     def forward(self, stimuli: Tensor) -> Tensor:
-        count = max(1, VALUES_AT_ONCE // max(self.segments.numel(), len(self.spread)))
+        gathered = len(self.segments) if runs_triton(stimuli) else self.segments.numel()
+        count = max(1, VALUES_AT_ONCE // max(gathered, len(self.spread)))
         with torch.autocast(stimuli.device.type, enabled=False):
             percepts = torch.cat([self._strongest(part) for part in stimuli.split(count)])
             return blended(self.blending, percepts)
@@ -47,11 +50,20 @@ class DenseAxonMap(nn.Module):
     def _strongest(self, stimuli: Tensor) -> Tensor:
         fields = self.spread @ stimuli.T
         with torch.no_grad():
-            peak, place = fields[self.segments].mul_(self.sensitivity[..., None]).abs_().max(dim=1)
-            sloping = place.where(peak > DARK * stimuli.abs().amax(dim=1), self.resting[:, None])
+            peak, place = self._winners(fields)
             values = self._pick(fields, place)
+        if not fields.requires_grad:
+            return values.T
+        sloping = place.where(peak > DARK * stimuli.abs().amax(dim=1), self.resting[:, None])
         slopes = self._pick(fields, sloping)
         return (values + (slopes - slopes.detach())).T
+
+    def _winners(self, fields: Tensor) -> tuple[Tensor, Tensor]:
+        if runs_triton(fields):
+            from retina_cli.prosthesis.phosphenes.axon_map.gpu_kernel import strongest
+
+            return strongest(fields, self.segments, self.sensitivity, self.lengths)
+        return fields[self.segments].mul_(self.sensitivity[..., None]).abs_().max(dim=1)
 
     def _pick(self, fields: Tensor, place: Tensor) -> Tensor:
         return fields.gather(0, self.segments.gather(1, place)) * self.sensitivity.gather(1, place)
