@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -19,11 +20,17 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     """Start from a cold cache, which parallel workers inherit and share."""
     if hasattr(config, "workerinput"):
-        os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
         return
+    if config.getoption("numprocesses", None):
+        # Set here, since a worker has loaded numpy by the time that it gets this far.
+        os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
     os.environ["RETINA_DEBUG"] = "1"  # An unexpected error must fail a test, not pass as a refusal.
     os.environ["RETINA_CACHE"] = folder = tempfile.mkdtemp(prefix="retina-tests-")
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Spares each later collection the libraries' millions of objects.
 
 
 @pytest.fixture(autouse=True)
