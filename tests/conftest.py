@@ -1,4 +1,3 @@
-import gc
 import os
 import shutil
 import tempfile
@@ -27,10 +26,6 @@ def pytest_configure(config):
     os.environ["RETINA_DEBUG"] = "1"  # An unexpected error must fail a test, not pass as a refusal.
     os.environ["RETINA_CACHE"] = folder = tempfile.mkdtemp(prefix="retina-tests-")
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
-
-
-def pytest_collection_finish():
-    gc.freeze()  # Spares each later collection the libraries' millions of objects.
 
 
 @pytest.fixture(autouse=True)
