@@ -121,7 +121,9 @@ class FrameEncoder(nn.Module):
 
     def forward(self, clips: Tensor, fast: bool) -> Tensor:
         """Clips (N, T, H, W) to (windows, latent)."""
-        maps = self._fused(clips) if fast else self._plain(clips)
+        # The kernels share work between a clip's windows, and a stream has only one.
+        pays = self.training or clips.shape[1] > self.frames
+        maps = self._fused(clips) if fast and pays else self._plain(clips)
         return self.last_norm(self.dense(maps.flatten(1)).tanh())
 
     def _plain(self, clips: Tensor) -> Tensor:
