@@ -2,7 +2,8 @@
 
 `down` (2 * K, H) takes real columns to K complex ones, and `across` (2 * V, 2 * W) transforms each
 of the K rows. The images lie along the last axis. The kernel does both products on a few of them at
-a time, so that what lies between the two stays in the processor's cache.
+a time, so that what lies between the two stays in the processor's cache. Frequencies v and -v share
+a cosine and a sine, so it needs only half of `across`: its `waves`.
 """
 
 from typing import Any
@@ -43,12 +44,14 @@ class _Transform(torch.autograd.Function):
         context: Any, values: Tensor, down: Tensor, across: Tensor, transposed: bool
     ) -> Tensor:
         context.back = (down, across, not transposed)
-        width, count = across.shape[1] // 2, values.shape[2]
+        length, width, count = len(across) // 2, across.shape[1] // 2, values.shape[2]
         sides = (down.shape[1], width) if transposed else (len(down) // 2, len(across))
         out, threads = values.new_empty(*sides, count), thread_count(-(-count // LANES))
-        first, second = (across.T, down.T) if transposed else (down, across)
+        images, spectra = (out, values) if transposed else (values, out)
+        cosines, sines = across[::2].split(width, dim=1)
+        waves = torch.cat([cosines[: length // 2 + 1], sines[length // 2 + 1 :]])
         _transform_threaded(
-            *(each.detach().contiguous().numpy() for each in (values, first, second, out)),
+            *(each.detach().contiguous().numpy() for each in (images, spectra, down, waves)),
             scratch(threads, len(down), width, LANES),
             scratch(threads, max(down.shape[1], len(across)), LANES),
             transposed,
@@ -62,50 +65,89 @@ class _Transform(torch.autograd.Function):
 
 
 @kernel
-def _transform(
-    values: Array,
-    first: Array,
-    second: Array,
-    out: Array,
-    half: Array,
-    line: Array,
-    start: int,
-    transposed: bool,
-) -> None:
-    """The images from `start` on that fit the lanes. `half` is (2 * K, W, LANES)."""
-    height, width, _ = half.shape
-    lanes, depth = min(LANES, values.shape[2] - start), first.shape[1]
-    for stage in range(2):
-        is_across = transposed == (stage == 0)
-        for index in range(height // 2 if is_across else width):
-            if is_across:
-                between = matrix(half, 2 * index * width * LANES, (2 * width, lanes), (LANES, 1))
-                outer = (values[index] if stage == 0 else out[index])[:, start : start + lanes]
+def _down(images: Array, down: Array, half: Array, line: Array, transposed: bool) -> None:
+    """Between images (H, W, lanes) and `half` (2 * K, W, LANES)."""
+    height, width, lanes = images.shape
+    for x in range(width):
+        column = matrix(half, x * LANES, (len(half), lanes), (width * LANES, 1))
+        if transposed:
+            product(down.T, column, images[:, x], False)
+            continue
+        # Rows that lie a power of two apart would evict each other from the cache.
+        for y in range(height):
+            for lane in range(0, lanes, NARROW):
+                store(line, (y, lane), load(images, (y, x, lane), NARROW))
+        product(down, matrix(line, 0, (height, lanes), (LANES, 1)), column, False)
+
+
+@kernel
+def _across(spectra: Array, waves: Array, half: Array, line: Array, transposed: bool) -> None:
+    """Between `half` and spectra (K, 2 * V, lanes)."""
+    (length, width), lanes = waves.shape, spectra.shape[2]
+    for k in range(len(spectra)):
+        if transposed:
+            _combine(spectra[k], line)
+        for part in range(2):
+            row = matrix(half, (2 * k + part) * width * LANES, (width, lanes), (LANES, 1))
+            sums = matrix(line, part * LANES, (length, lanes), (2 * LANES, 1))
+            if transposed:
+                product(waves.T, sums, row, False)
             else:
-                between = matrix(half, index * LANES, (height, lanes), (width * LANES, 1))
-                outer = (values[:, index] if stage == 0 else out[:, index])[
-                    :, start : start + lanes
-                ]
-            if stage == 0:
-                # Rows that lie a power of two apart would evict each other from the cache.
-                for row in range(depth):
-                    for lane in range(0, lanes, NARROW):
-                        store(line, (row, lane), load(outer, (row, lane), NARROW))
-                product(first, matrix(line, 0, (depth, lanes), (LANES, 1)), between, False)
-            else:
-                product(second, between, outer, False)
+                product(waves, row, sums, False)
+        if not transposed:
+            _separate(line, spectra[k])
+
+
+@kernel
+def _separate(sums: Array, spectrum: Array) -> None:
+    """From sums with a cosine, at v, and with a sine, at -v, to both of those frequencies."""
+    for v in range(0, len(spectrum) // 2 + 1, 2):
+        u = -v % len(spectrum)
+        for lane in range(0, spectrum.shape[1], NARROW):
+            real, imaginary = load(sums, (v, lane), NARROW), load(sums, (v + 1, lane), NARROW)
+            paired = np.float32(u != v)
+            of_real = load(sums, (u, lane), NARROW) * paired
+            of_imaginary = load(sums, (u + 1, lane), NARROW) * paired
+            store(spectrum, (v, lane), real - of_imaginary)
+            store(spectrum, (v + 1, lane), imaginary + of_real)
+            store(spectrum, (u, lane), real + of_imaginary)
+            store(spectrum, (u + 1, lane), imaginary - of_real)
+
+
+@kernel
+def _combine(spectrum: Array, sums: Array) -> None:
+    """The transpose of `_separate`."""
+    for v in range(0, len(spectrum) // 2 + 1, 2):
+        u = -v % len(spectrum)
+        for lane in range(0, spectrum.shape[1], NARROW):
+            real, imaginary = (
+                load(spectrum, (v, lane), NARROW),
+                load(spectrum, (v + 1, lane), NARROW),
+            )
+            paired = np.float32(u != v)
+            other_real = load(spectrum, (u, lane), NARROW) * paired
+            other_imaginary = load(spectrum, (u + 1, lane), NARROW) * paired
+            store(sums, (u, lane), imaginary - other_imaginary)
+            store(sums, (u + 1, lane), other_real - real)
+            store(sums, (v, lane), real + other_real)
+            store(sums, (v + 1, lane), imaginary + other_imaginary)
 
 
 @threaded
 def _transform_threaded(
-    values: Array,
-    first: Array,
-    second: Array,
-    out: Array,
+    images: Array,
+    spectra: Array,
+    down: Array,
+    waves: Array,
     half: Array,
     line: Array,
     transposed: bool,
 ) -> None:
     for thread in prange(len(half)):
-        for start in range(np.int64(thread) * LANES, values.shape[2], len(half) * LANES):
-            _transform(values, first, second, out, half[thread], line[thread], start, transposed)
+        for start in range(np.int64(thread) * LANES, images.shape[2], len(half) * LANES):
+            lanes = slice(start, start + LANES)
+            if transposed:
+                _across(spectra[:, :, lanes], waves, half[thread], line[thread], transposed)
+            _down(images[:, :, lanes], down, half[thread], line[thread], transposed)
+            if not transposed:
+                _across(spectra[:, :, lanes], waves, half[thread], line[thread], transposed)
