@@ -43,10 +43,11 @@ def training_step(model: CellModel, recording: Recording) -> Callable[[], None]:
     """Reading a batch, the forward and backward passes, and Adam."""
     windows = Windows(recording, recording.splits["train"], model.window, model.options.run, BATCH)
     batches = (batch for epoch in count() for batch in windows.batches(0, epoch))
+    device = model.readout().device
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
 
     def step() -> None:
-        clips, responses = map(torch.from_numpy, next(batches))
+        clips, responses = (torch.from_numpy(each).to(device) for each in next(batches))
         optimizer.zero_grad()
         model.loss(model.output(clips), responses).backward()
         optimizer.step()

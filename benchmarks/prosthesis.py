@@ -30,7 +30,9 @@ def batched(model: TracedAxonMap, stimuli: np.ndarray) -> np.ndarray:
     return model.predict_percept(stimulus, t_percept=times).data.transpose(2, 0, 1)
 
 
-def dense(model: TracedAxonMap, simulator: Simulator) -> Callable[[torch.Tensor], torch.Tensor]:
+def dense(
+    model: TracedAxonMap, simulator: Simulator, device: str = "cpu"
+) -> Callable[[torch.Tensor], torch.Tensor]:
     """One matrix product for every pixel's segments, then the largest magnitude."""
     lengths = model.axon_idx_end - model.axon_idx_start
     steps = np.minimum(np.arange(lengths.max()), lengths[:, None] - 1)
@@ -38,6 +40,7 @@ def dense(model: TracedAxonMap, simulator: Simulator) -> Callable[[torch.Tensor]
     electrodes = torch.from_numpy(simulator.layout.microns).float()
     distances = torch.cdist(entries[..., :2].flatten(0, 1), electrodes)
     rows = entries[..., 2].reshape(-1, 1) * torch.exp(-(distances**2) / (2 * model.rho**2))
+    rows = rows.to(device)
 
     def simulate(stimuli: torch.Tensor) -> torch.Tensor:
         fields = (stimuli @ rows.T).view(len(stimuli), *steps.shape)

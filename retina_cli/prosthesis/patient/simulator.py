@@ -66,7 +66,7 @@ class Simulator:
         self.divisors.reshape(len(self.layout), -1)[:, 0] = self.patient.thresholds
 
     def choose_device(self, device: str, count: int) -> None:
-        """For a job of `count` percepts. Under "auto", a short one stays on the processor."""
+        """Set `device` for a job of `count` percepts. "auto" keeps a short job on the processor."""
         from retina_cli.core.simd import thread_count
 
         work = count * self.model.multiplications
