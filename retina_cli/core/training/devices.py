@@ -21,7 +21,7 @@ DEVICES = ("auto", "cpu", "cuda")
 
 def choose_device(name: str = "auto") -> str:
     """'cpu' or 'cuda'. A machine with no NVIDIA driver is answered without importing torch."""
-    if name not in DEVICES:
+    if (name := str(name)) not in DEVICES:  # It may be a torch.device.
         raise UsageError(unknown("device", name, DEVICES))
     has_driver = sys.platform == "linux" and any(
         Path(node).exists() for node in ("/dev/nvidiactl", "/dev/dxg")

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from retina_cli.core.reporting.progress import log
 from retina_cli.core.training.loop import Job
 from retina_cli.ganglion.data.missing import correlations
 from retina_cli.ganglion.data.statistics import measure_statistics
@@ -98,11 +99,15 @@ def _validator(network: CellModel, data: TrainingData) -> Callable[[], tuple[Ten
     recorded = responses_over(recording, sample, warm_up)
     respond = partial(over_ranges, network, recording, sample, warm_up, in_units=False)
     targets = _tensor(network, recorded)
+    responds = (network.readout().session.loss in ("mse", "mae")) & (recorded > 0).any(axis=0)
 
     def validate() -> tuple[Tensor, np.ndarray]:
         output = network.tuned_output(respond, targets)
-        r = correlations(network.readout().in_units(output).cpu().numpy(), recorded)
-        return network.loss(output, targets), r
+        predicted = network.readout().in_units(output).cpu().numpy()
+        # Under the paper's losses an output may lie below zero throughout, and is then cut off.
+        if silent := np.count_nonzero(responds & ~predicted.any(axis=0)):
+            log(f"So far the model predicts no response at all for {silent} of the cells.")
+        return network.loss(output, targets), correlations(predicted, recorded)
 
     return validate
 

@@ -8,7 +8,7 @@ import torch
 from gpu_marks import needs_gpu
 from safetensors.torch import load_file
 from sklearn.linear_model import PoissonRegressor
-from support import manifest, records, refusal, retina
+from support import invoke, manifest, records, refusal, retina
 
 from retina_cli import Recording, TrainedModel, import_recording, synthesize, train
 from retina_cli.ganglion.kernels import blocks
@@ -286,3 +286,12 @@ def test_a_run_made_on_a_gpu_loads_anywhere(name, recording):
         rtol=2e-4,
         atol=1e-5,
     )
+
+
+def test_training_says_when_cells_are_predicted_to_be_silent(recording):
+    command = "train --model lstm --preset paper --steps 1 --batch-size 16 --history 4 --data"
+    said = invoke([*command.split(), str(recording)]).stderr
+    ((start, stop),) = Recording(recording).splits["val"]
+    rates = TrainedModel("runs/lstm").predict(Recording(recording).frames[start:stop])[4:]
+    silent = int((rates == 0).all(axis=0).sum())
+    assert silent and f"no response at all for {silent} of the cells" in said

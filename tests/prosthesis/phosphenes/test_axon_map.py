@@ -224,3 +224,9 @@ def test_an_automatic_device_is_a_gpu_only_for_a_long_job(monkeypatch):
     for device, count in [("auto", 0), ("auto", 250_000), ("auto", 10**10), ("cuda", 1)]:
         simulator.choose_device(device, count)
     assert asked == ["cpu", "cpu", "auto", "cuda"]
+
+
+def test_a_device_may_be_torchs_own():
+    assert Simulator("paper", 9, torch.device("cpu")).device == "cpu"
+    with pytest.raises(RetinaError, match="device"):
+        Simulator("paper", 9, None)
