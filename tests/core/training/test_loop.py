@@ -40,7 +40,9 @@ def test_a_plateau_cuts_the_rate():
 
 
 @pytest.mark.parametrize("model", ["inn", "e2e", "lstm", "subunit"])
-def test_resuming_within_an_epoch_gives_the_same_weights(model, pairs, recording, monkeypatch):
+def test_resuming_within_an_epoch_gives_the_same_weights(
+    model, pairs, recording, monkeypatch, without_gpu
+):
     options = {
         "data": pairs if model in ("inn", "e2e") else recording,
         "steps": 7,

@@ -1,4 +1,4 @@
-"""The biphasic model as large tensor operations, which suits a GPU."""
+"""The biphasic model as large tensor operations, which the kernel is checked against."""
 
 import numpy as np
 import torch

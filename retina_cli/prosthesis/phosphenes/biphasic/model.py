@@ -13,6 +13,8 @@ from retina_cli.prosthesis.phosphenes.biphasic.interpolation import AT_THRESHOLD
 from retina_cli.prosthesis.phosphenes.blending import blended
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from retina_cli.prosthesis.phosphenes.biphasic.dense import DenseBiphasic
 
 # Each takes as long as this many of the Axon Map's multiplications, with half the electrodes on.
@@ -108,6 +110,10 @@ class Biphasic(KernelModel):
         """(3, 1, electrodes): what turns brightness, size and streak into the kernel's units."""
         scales = np.broadcast_arrays(self.layout.alive, self.effects.rho**2, self.effects.lam**2)
         return np.array(scales, np.float32)[:, None]
+
+    def differentiable_percepts(self, stimuli: "Tensor") -> "Tensor":
+        # The kernel skips so much work that it is faster than the dense form is on a GPU.
+        return super().differentiable_percepts(stimuli.cpu()).to(stimuli.device)
 
     def build_dense(self) -> "DenseBiphasic":
         from retina_cli.prosthesis.phosphenes.biphasic.dense import DenseBiphasic
