@@ -106,10 +106,10 @@ def test_curves(plot, trained):
     np.testing.assert_allclose(lines(axes[3])["ln"], history[["step", "val_r"]])
 
 
-def test_traces(plot, trained, recording):
+def test_traces(plot, trained, recording, without_gpu):
     predicted = TrainedModel(trained("ln")).predict(Recording(recording).frames[2000:])
     seconds, rates = lines(plot("traces", trained("ln"))[2])["ln"].T
-    np.testing.assert_allclose(rates, predicted[np.round(100 * seconds).astype(int), 2], rtol=1e-5)
+    np.testing.assert_allclose(rates, predicted[np.round(100 * seconds).astype(int), 2])
 
 
 def test_seeds_and_noise_keep_configurations_apart(plot, flicker):

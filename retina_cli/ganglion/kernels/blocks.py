@@ -30,10 +30,10 @@ def through_blocks(
     pieces: Sequence[Tensor] = clips.split(max(1, PIXELS_A_PIECE // (windows * height * width)))
     convolve: Convolve = convolve_windows
     affine: tuple[Tensor, ...] = ()
+    kept = KEPT_PIECES if torch.is_grad_enabled() else 0
     for convolution, norm in zip(convolutions, norms, strict=True):
         sign = torch.where(norm.weight < 0, -1.0, 1.0)
         shared = (norm.training, convolution.bias, sign)
-        kept = KEPT_PIECES if torch.is_grad_enabled() else 0
         pieces, sums = zip(
             *(
                 _Block.apply(convolve, number < kept, *shared, piece, convolution.weight, *affine)

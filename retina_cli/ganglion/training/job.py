@@ -18,6 +18,7 @@ from retina_cli.ganglion.evaluation.scores import mean_over_cells
 from retina_cli.ganglion.filters.cells import LinearFit
 from retina_cli.ganglion.inference.batches import over_ranges, responses_over
 from retina_cli.ganglion.models.base import CellModel
+from retina_cli.ganglion.models.likelihoods import PlainError
 from retina_cli.ganglion.training.sessions import TrainingData
 
 # Validation looks at this share of an epoch's frames, within these bounds.
@@ -99,7 +100,7 @@ def _validator(network: CellModel, data: TrainingData) -> Callable[[], tuple[Ten
     recorded = responses_over(recording, sample, warm_up)
     respond = partial(over_ranges, network, recording, sample, warm_up, in_units=False)
     targets = _tensor(network, recorded)
-    responds = (network.readout().session.loss in ("mse", "mae")) & (recorded > 0).any(axis=0)
+    responds = isinstance(network.readout().likelihood, PlainError) & (recorded > 0).any(axis=0)
 
     def validate() -> tuple[Tensor, np.ndarray]:
         output = network.tuned_output(respond, targets)

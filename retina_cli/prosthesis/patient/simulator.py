@@ -16,7 +16,7 @@ DEFAULT_RESOLUTION, MAX_RESOLUTION = 28, 512
 BYTES_PER_BATCH = 1 << 25
 # The kernels take this many stimuli at a time, so a batch is a multiple of it.
 GROUP = 64
-# A core does this many of a model's multiplications in the ten seconds that a GPU takes to start.
+# A GPU is slow to start. A fast core does this many of a model's multiplications in ten seconds.
 WORTH_A_GPU = 1e12
 
 
@@ -69,9 +69,10 @@ class Simulator:
         """Set `device` for a job of `count` percepts. "auto" keeps a short job on the processor."""
         from retina_cli.core.simd import thread_count
 
-        work = count * self.model.multiplications
-        is_short = device == "auto" and work < WORTH_A_GPU * thread_count(max(1, count))
-        self.device = choose_device("cpu" if is_short else device)
+        if device == "auto":
+            work = count * self.model.multiplications
+            device = "cpu" if work < WORTH_A_GPU * thread_count(count) else "auto"
+        self.device = choose_device(device)
 
     @property
     def electrodes(self) -> list[str]:
