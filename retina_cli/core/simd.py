@@ -180,6 +180,22 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any) -> Any:
+    """Start to bring a contiguous float32 array into the cache, and carry on meanwhile."""
+
+    def code(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        view = context.make_array(array)(context, builder, values[0])
+        kind = ir.FunctionType(ir.VoidType(), [view.data.type, INT, INT, INT])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        start, line = view.nitems.type(0), view.nitems.type(NARROW)
+        with cgutils.for_range_slice(builder, start, view.nitems, line) as (place, _):
+            # The three flags say: for reading, into the nearest cache, and data rather than code.
+            builder.call(fetch, [builder.gep(view.data, [place]), INT(0), INT(3), INT(1)])
+
+    return types.void(array), code
+
+
+@intrinsic
 def if_greater(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     """In each lane, `then if left > right else otherwise`."""
 
@@ -331,13 +347,13 @@ def _tile(rows: int, width: int, sliding: bool = False) -> Any:
     """A product's `rows` by `width` tile at (row, column), summed in registers.
 
     If `sliding`, each row of `a` is the one above shifted left by one. A value is then loaded once
-    and handed up from row to row.
+    and handed up from row to row. `picks` lists the rows of `b` to use, or is None for all.
     """
 
     @intrinsic
-    def tile(_: Any, a: Any, b: Any, out: Any, row: Any, column: Any, add: Any) -> Any:
+    def tile(_: Any, a: Any, b: Any, picks: Any, out: Any, row: Any, column: Any, add: Any) -> Any:
         def code(context: Any, builder: Any, signature: Any, values: Any) -> None:
-            left, right, result, top, first, accumulate = values
+            left, right, chosen, result, top, first, accumulate = values
             shape = context.make_array(a)(context, builder, left).shape
             height, depth = cgutils.unpack_tuple(builder, shape)
             # Rows past the end repeat the last one, which saves a second shape of tile.
@@ -362,7 +378,11 @@ def _tile(rows: int, width: int, sliding: bool = False) -> Any:
                 if sliding
             ]
             with cgutils.for_range(builder, depth) as loop:
-                source = _address(context, builder, b, right, [loop.index, first], width)
+                pick = loop.index
+                if picks != types.none:
+                    entry = builder.load(_address(context, builder, picks, chosen, [pick]))
+                    pick = context.cast(builder, entry, picks.dtype, types.intp)
+                source = _address(context, builder, b, right, [pick, first], width)
                 vector = builder.load(source, align=4)
                 factors = [
                     *map(builder.load, held),
@@ -377,7 +397,7 @@ def _tile(rows: int, width: int, sliding: bool = False) -> Any:
             for target, total in zip(targets, sums, strict=True):
                 builder.store(builder.load(total), target, align=4)
 
-        return types.void(a, b, out, types.intp, types.intp, types.boolean), code
+        return types.void(a, b, picks, out, types.intp, types.intp, types.boolean), code
 
     return tile
 
@@ -398,13 +418,13 @@ def product(a: np.ndarray, b: np.ndarray, out: np.ndarray, add: bool) -> None:
     wide = out.shape[1] // WIDE * WIDE
     for column in range(0, wide, WIDE):
         for row in range(0, len(a), _WIDE_ROWS):
-            _wide_tile(a, b, out, row, column, add)
+            _wide_tile(a, b, None, out, row, column, add)
     for column in range(wide, out.shape[1], NARROW):
         for row in range(0, len(a), _NARROW_ROWS):
             if a.strides[0] == a.strides[1] and row + _NARROW_ROWS <= len(a):
-                _sliding_tile(a, b, out, row, column, add)
+                _sliding_tile(a, b, None, out, row, column, add)
             else:
-                _narrow_tile(a, b, out, row, column, add)
+                _narrow_tile(a, b, None, out, row, column, add)
 
 
 DOUBLE = 2 * NARROW
@@ -416,7 +436,22 @@ _double_tile = _tile(_DOUBLE_ROWS, DOUBLE)
 def slim_product(a: np.ndarray, b: np.ndarray, out: np.ndarray, add: bool) -> None:
     """`product` for an `out` that is `DOUBLE` wide. Inlined, since it is for tiny matrices."""
     for row in range(0, len(a), _DOUBLE_ROWS):
-        _double_tile(a, b, out, row, 0, add)
+        _double_tile(a, b, None, out, row, 0, add)
+
+
+_SHALLOW_ROWS, _SHALLOW_WIDTH = (4, LANES) if _ROOMY else (2, DOUBLE)
+_shallow_tile = _tile(_SHALLOW_ROWS, _SHALLOW_WIDTH)
+
+
+@kernel
+def shallow_product(a: np.ndarray, b: np.ndarray, picks: Any, out: np.ndarray) -> None:
+    """`out = a @ b[picks]`, or `a @ b` if `picks` is None, for an `out` that is `LANES` wide.
+
+    Its tiles have few rows, which wastes less on a small `a`.
+    """
+    for column in range(0, LANES, _SHALLOW_WIDTH):
+        for row in range(0, len(a), _SHALLOW_ROWS):
+            _shallow_tile(a, b, picks, out, row, column, False)
 
 
 @intrinsic

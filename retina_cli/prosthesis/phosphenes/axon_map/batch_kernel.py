@@ -15,8 +15,9 @@ from retina_cli.core.simd import (
     magnitude,
     matrix,
     prange,
-    product,
+    prefetch,
     scratch,
+    shallow_product,
     store,
     thread_count,
     threaded,
@@ -67,6 +68,16 @@ def _block(geometry: Geometry, index: int) -> tuple[Array, Array, Array, range]:
 
 
 @kernel
+def _prefetch_next(geometry: Geometry, index: int) -> None:
+    """The tables outgrow the nearest caches, so ask for the next block's before they are due."""
+    last = len(geometry.blocks) - 1
+    start, end = geometry.blocks[index + 1], geometry.blocks[min(index + 2, last)]
+    prefetch(geometry.mixing[start[2] : end[2]])
+    prefetch(geometry.basis[start[0] : end[0]])
+    prefetch(geometry.sensitivity[start[3] : end[3]])
+
+
+@kernel
 def _follow_winners(
     fields: Array, sensitivity: Array, first_place: int, image: Array, winner: Array
 ) -> None:
@@ -96,19 +107,17 @@ def _follow_extremes(fields: Array, sensitivity: Array, image: Array) -> None:
 
 @kernel
 def _strongest(
-    geometry: Geometry, by_electrode: Array, by_segment: Array, image: Array, winner: Array
+    geometry: Geometry, stimuli: Array, by_segment: Array, image: Array, winner: Array
 ) -> None:
     """`winner` has no rows if it is not wanted."""
-    stimuli, gathered = by_electrode[0], by_electrode[1]
     coefficients, fields = by_segment[0], by_segment[1]
     image[:] = 0
     winner[:] = -1
     for index in range(len(geometry.blocks) - 1):
         basis, near, mixing, reaches = _block(geometry, index)
-        for row in range(len(near)):
-            store(gathered, (row, 0), load(stimuli, (near[row], 0), LANES))
-        product(mixing, gathered, coefficients, False)
-        product(basis, coefficients, fields, False)
+        shallow_product(mixing, stimuli, near, coefficients)
+        _prefetch_next(geometry, index)
+        shallow_product(basis, coefficients, None, fields)
         for reach in reaches:
             pixel, _, first, length = geometry.reaches[reach]
             along, sensitivity = fields[first : first + length], geometry.sensitivity[reach, first:]
@@ -153,8 +162,9 @@ def _pull_back(
                     share = if_greater(magnitude(place - step), 0.5, 0.0, upstream)
                     total_so_far = load(fields, (first + step, lane), WIDE)
                     store(fields, (first + step, lane), total_so_far + share * sensitivity[step])
-        product(basis.T, fields, coefficients, False)
-        product(mixing.T, coefficients, gathered, False)
+        _prefetch_next(geometry, index)
+        shallow_product(basis.T, fields, None, coefficients)
+        shallow_product(mixing.T, coefficients, None, gathered)
         for row in range(len(near)):
             place = load(total, (near[row], 0), LANES) + load(gathered, (row, 0), LANES)
             store(total, (near[row], 0), place)
@@ -171,7 +181,7 @@ def _percept_group(
     image: Array,
 ) -> None:
     _transpose(stimuli, by_electrode[0])
-    _strongest(geometry, by_electrode, by_segment, image, winner)
+    _strongest(geometry, by_electrode[0], by_segment, image, winner)
     _rest_dark_pixels(geometry, by_electrode[0], image, winner)
     _transpose(image[:, : len(out)], out)
 
