@@ -1,11 +1,12 @@
-"""A two-dimensional Fourier transform of many small images, as two matrix products.
+"""A two-dimensional Fourier transform of many small images, as small matrix products.
 
-`down` (2 * K, H) takes real columns to K complex ones, and `across` (2 * V, 2 * W) transforms each
-of the K rows. The images lie along the last axis. The kernel does both products on a few of them at
-a time, so that what lies between the two stays in the processor's cache. Frequencies v and -v share
-a cosine and a sine, so it needs only half of `across`: its `waves`.
+Places are counted from the image's centre. A cosine is then the same at two mirrored places and a
+sine is opposite, so each needs only half of the image. Frequencies are 1/2, 3/2, and so on, which
+spares the special cases of zero and Nyquist. The images lie along the last axis, and the kernel
+takes a few of them at a time through both axes, so that they stay in the processor's cache.
 """
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,42 +20,60 @@ from retina_cli.core.simd import (
     NARROW,
     kernel,
     load,
-    matrix,
     prange,
-    product,
     scratch,
+    shallow_product,
     store,
     thread_count,
     threaded,
 )
 
 Array = np.ndarray
+Size = tuple[int, int]
 
 
-def transform(values: Tensor, down: Tensor, across: Tensor, transposed: bool = False) -> Tensor:
-    """Images (H, W, N) to spectra (K, 2 * V, N), or if `transposed` spectra to images."""
+def transform(values: Tensor, size: Size, extent: Size, inverse: bool = False) -> Tensor:
+    """Images (*extent, N) to spectra (frequencies, 2, N), or if `inverse` spectra to images.
+
+    The frequencies are enough for images of `size`. The inverse is the transpose, so it gives
+    the images back multiplied by the count of frequencies.
+    """
     count = values.shape[2]
     padded = functional.pad(values, (0, -count % NARROW)) if count % NARROW else values
-    return _Transform.apply(padded, down, across, transposed)[..., :count]
+    return _Transform.apply(padded, size, extent, inverse)[..., :count]
+
+
+def _halved(length: int) -> int:
+    return -(-length // 2)
+
+
+@cache
+def _waves(size: int, extent: int) -> Array:
+    """Cosines and sines (2, frequencies, places), for the first half of `extent` places."""
+    count, places = _halved(size), np.arange(_halved(extent)) - (extent - 1) / 2
+    angles = np.outer(np.arange(count) + 0.5, places) * np.pi / count
+    return np.array([np.cos(angles), np.sin(angles)], np.float32)
 
 
 class _Transform(torch.autograd.Function):
     @staticmethod
-    def forward(
-        context: Any, values: Tensor, down: Tensor, across: Tensor, transposed: bool
-    ) -> Tensor:
-        context.back = (down, across, not transposed)
-        length, width, count = len(across) // 2, across.shape[1] // 2, values.shape[2]
-        sides = (down.shape[1], width) if transposed else (len(down) // 2, len(across))
-        out, threads = values.new_empty(*sides, count), thread_count(-(-count // LANES))
-        images, spectra = (out, values) if transposed else (values, out)
-        cosines, sines = across[::2].split(width, dim=1)
-        waves = torch.cat([cosines[: length // 2 + 1], sines[length // 2 + 1 :]])
+    def forward(context: Any, values: Tensor, size: Size, extent: Size, inverse: bool) -> Tensor:
+        context.back = (size, extent, not inverse)
+        down, across = map(_waves, size, extent, strict=True)
+        count, longest = values.shape[2], _halved(max(size))
+        # Each frequency down the image meets both signs of each one across it.
+        frequencies = 2 * down.shape[1] * across.shape[1]
+        out = values.new_empty(*(extent if inverse else (frequencies, 2)), count)
+        given, threads = values.detach().contiguous(), thread_count(-(-count // LANES))
+        images, spectra = (out, given) if inverse else (given, out)
         _transform_threaded(
-            *(each.detach().contiguous().numpy() for each in (images, spectra, down, waves)),
-            scratch(threads, len(down), width, LANES),
-            scratch(threads, max(down.shape[1], len(across)), LANES),
-            transposed,
+            images.numpy(),
+            spectra.view(down.shape[1], -1, 4, count).numpy(),
+            down,
+            across,
+            scratch(threads, 2, down.shape[1], extent[1], LANES),
+            scratch(threads, 3, 2, longest, LANES),
+            inverse,
         )
         return out
 
@@ -65,72 +84,55 @@ class _Transform(torch.autograd.Function):
 
 
 @kernel
-def _down(images: Array, down: Array, half: Array, line: Array, transposed: bool) -> None:
-    """Between images (H, W, lanes) and `half` (2 * K, W, LANES)."""
-    height, width, lanes = images.shape
-    for x in range(width):
-        column = matrix(half, x * LANES, (len(half), lanes), (width * LANES, 1))
-        if transposed:
-            product(down.T, column, images[:, x], False)
-            continue
-        # Rows that lie a power of two apart would evict each other from the cache.
-        for y in range(height):
-            for lane in range(0, lanes, NARROW):
-                store(line, (y, lane), load(images, (y, x, lane), NARROW))
-        product(down, matrix(line, 0, (height, lanes), (LANES, 1)), column, False)
+def _butterfly(first: Array, second: Array, total: Array, difference: Array, lanes: int) -> None:
+    """The sum and the difference of two arrays (rows, lanes)."""
+    for row in range(len(first)):
+        for lane in range(0, lanes, NARROW):
+            a, b = load(first, (row, lane), NARROW), load(second, (row, lane), NARROW)
+            store(total, (row, lane), a + b)
+            store(difference, (row, lane), a - b)
 
 
 @kernel
-def _across(spectra: Array, waves: Array, half: Array, line: Array, transposed: bool) -> None:
-    """Between `half` and spectra (K, 2 * V, lanes)."""
-    (length, width), lanes = waves.shape, spectra.shape[2]
-    for k in range(len(spectra)):
-        if transposed:
-            _combine(spectra[k], line)
+def _along(line: Array, waves: Array, sums: Array, folded: Array, inverse: bool) -> None:
+    """Between a `line` (places, lanes) and its `sums` (2, frequencies, LANES) with the waves."""
+    places, lanes = waves.shape[2], line.shape[1]
+    half, mirrored, even, odd = line[:places], line[::-1], folded[0, :places], folded[1]
+    if inverse:
         for part in range(2):
-            row = matrix(half, (2 * k + part) * width * LANES, (width, lanes), (LANES, 1))
-            sums = matrix(line, part * LANES, (length, lanes), (2 * LANES, 1))
-            if transposed:
-                product(waves.T, sums, row, False)
-            else:
-                product(waves, row, sums, False)
-        if not transposed:
-            _separate(line, spectra[k])
+            shallow_product(waves[part].T, sums[part], None, folded[part])
+        _butterfly(even, odd, half, mirrored, lanes)
+        return
+    _butterfly(half, mirrored, even, odd, lanes)
+    if len(line) % 2:  # The middle place is its own mirror image, and must count once.
+        store(even, (places - 1, 0), load(even, (places - 1, 0), LANES) * 0.5)
+    for part in range(2):
+        shallow_product(waves[part], folded[part], None, sums[part])
 
 
 @kernel
-def _separate(sums: Array, spectrum: Array) -> None:
-    """From sums with a cosine, at v, and with a sine, at -v, to both of those frequencies."""
-    for v in range(0, len(spectrum) // 2 + 1, 2):
-        u = -v % len(spectrum)
-        for lane in range(0, spectrum.shape[1], NARROW):
-            real, imaginary = load(sums, (v, lane), NARROW), load(sums, (v + 1, lane), NARROW)
-            paired = np.float32(u != v)
-            of_real = load(sums, (u, lane), NARROW) * paired
-            of_imaginary = load(sums, (u + 1, lane), NARROW) * paired
-            store(spectrum, (v, lane), real - of_imaginary)
-            store(spectrum, (v + 1, lane), imaginary + of_real)
-            store(spectrum, (u, lane), real + of_imaginary)
-            store(spectrum, (u + 1, lane), imaginary - of_real)
+def _down(images: Array, waves: Array, half: Array, work: Array, inverse: bool) -> None:
+    """Between images (H, W, lanes) and `half` (2, K, W, LANES)."""
+    for x in range(images.shape[1]):
+        _along(images[:, x], waves, half[:, :, x], work[2], inverse)
 
 
 @kernel
-def _combine(spectrum: Array, sums: Array) -> None:
-    """The transpose of `_separate`."""
-    for v in range(0, len(spectrum) // 2 + 1, 2):
-        u = -v % len(spectrum)
-        for lane in range(0, spectrum.shape[1], NARROW):
-            real, imaginary = (
-                load(spectrum, (v, lane), NARROW),
-                load(spectrum, (v + 1, lane), NARROW),
-            )
-            paired = np.float32(u != v)
-            other_real = load(spectrum, (u, lane), NARROW) * paired
-            other_imaginary = load(spectrum, (u + 1, lane), NARROW) * paired
-            store(sums, (u, lane), imaginary - other_imaginary)
-            store(sums, (u + 1, lane), other_real - real)
-            store(sums, (v, lane), real + other_real)
-            store(sums, (v + 1, lane), imaginary + other_imaginary)
+def _across(spectra: Array, waves: Array, half: Array, work: Array, inverse: bool) -> None:
+    """Between `half` and spectra (K, V, 4, lanes): real and imaginary at v, and then at -v."""
+    count, lanes = spectra.shape[1], spectra.shape[3]
+    cos_cos, cos_sin = work[0, 0, :count], work[0, 1, :count]
+    sin_cos, sin_sin = work[1, 0, :count], work[1, 1, :count]
+    for k in range(len(spectra)):
+        row = spectra[k]
+        if inverse:
+            _butterfly(row[:, 2], row[:, 0], cos_cos, sin_sin, lanes)
+            _butterfly(row[:, 1], row[:, 3], sin_cos, cos_sin, lanes)
+        for part in range(2):
+            _along(half[part, k], waves, work[part], work[2], inverse)
+        if not inverse:
+            _butterfly(cos_cos, sin_sin, row[:, 2], row[:, 0], lanes)
+            _butterfly(sin_cos, cos_sin, row[:, 1], row[:, 3], lanes)
 
 
 @threaded
@@ -138,16 +140,16 @@ def _transform_threaded(
     images: Array,
     spectra: Array,
     down: Array,
-    waves: Array,
+    across: Array,
     half: Array,
-    line: Array,
-    transposed: bool,
+    work: Array,
+    inverse: bool,
 ) -> None:
     for thread in prange(len(half)):
         for start in range(np.int64(thread) * LANES, images.shape[2], len(half) * LANES):
             lanes = slice(start, start + LANES)
-            if transposed:
-                _across(spectra[:, :, lanes], waves, half[thread], line[thread], transposed)
-            _down(images[:, :, lanes], down, half[thread], line[thread], transposed)
-            if not transposed:
-                _across(spectra[:, :, lanes], waves, half[thread], line[thread], transposed)
+            if inverse:
+                _across(spectra[:, :, :, lanes], across, half[thread], work[thread], inverse)
+            _down(images[:, :, lanes], down, half[thread], work[thread], inverse)
+            if not inverse:
+                _across(spectra[:, :, :, lanes], across, half[thread], work[thread], inverse)

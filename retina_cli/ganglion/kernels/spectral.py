@@ -4,7 +4,7 @@ Images are (H, W, channels, batch). With the batch last, a transform is two matr
 nothing is ever transposed. A spectrum is (frequencies, 2, channels, batch): real, then imaginary.
 """
 
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,9 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from retina_cli.core.simd import NARROW, kernel, matrix, prange, product, threaded
-from retina_cli.ganglion.kernels.fourier import transform
+from retina_cli.ganglion.kernels.fourier import Size, transform
 
 Array = np.ndarray
-Size = tuple[int, int]
 
 
 def convolve(images: Tensor, weight: Tensor) -> Tensor:
@@ -37,43 +36,33 @@ def convolve_windows(clips: Tensor, weight: Tensor) -> Tensor:
 
 
 def _transform(images: Tensor, size: Size) -> Tensor:
-    down, across = _matrices(size, (images.shape[0], images.shape[1]), inverse=False)
-    return transform(images.flatten(2), down, across).reshape(-1, 2, *images.shape[2:])
+    extent = (images.shape[0], images.shape[1])
+    return transform(images.flatten(2), size, extent).reshape(-1, 2, *images.shape[2:])
 
 
 def _restore(spectrum: Tensor, size: Size, weight: Tensor) -> Tensor:
     valid = (size[0] - weight.shape[2] + 1, size[1] - weight.shape[3] + 1)
-    down, across = _matrices(size, valid, inverse=True)
-    rows = spectrum.reshape(len(down) // 2, len(across), -1)
-    return transform(rows, down, across, transposed=True).unflatten(2, (len(weight), -1))
+    images = transform(spectrum.reshape(len(spectrum), 2, -1), size, valid, inverse=True)
+    return images.unflatten(2, (len(weight), -1))
 
 
 def _mixers(weight: Tensor, size: Size) -> Tensor:
     """For each frequency, multiplying by the filters' conjugate as a real matrix."""
-    real, imaginary = _transform(weight.permute(2, 3, 0, 1), size).unbind(1)
+    if torch.is_grad_enabled():
+        return _new_mixers(weight, size)
+    return _remembered_mixers(weight.detach().numpy().tobytes(), weight.shape, size)
+
+
+# A movie is predicted in many batches, all with the same two layers.
+@lru_cache(2)
+def _remembered_mixers(weight: bytes, shape: torch.Size, size: Size) -> Tensor:
+    return _new_mixers(torch.tensor(np.frombuffer(weight, np.float32)).view(shape), size)
+
+
+def _new_mixers(weight: Tensor, size: Size) -> Tensor:
+    spectrum = _transform(weight.permute(2, 3, 0, 1), size)
+    real, imaginary = (spectrum / len(spectrum)).unbind(1)
     return torch.cat([torch.cat([real, imaginary], 2), torch.cat([-imaginary, real], 2)], 1)
-
-
-@cache
-@torch.inference_mode(False)
-def _matrices(size: Size, extent: Size, inverse: bool) -> tuple[Tensor, Tensor]:
-    """The real transform down `extent[0]` rows and the complex one across `extent[1]` columns.
-
-    The inverse is their transpose, with the frequencies that stand for a pair counted twice.
-    """
-    kept = np.arange(size[0] // 2 + 1)
-    down = np.exp(-2j * np.pi * np.outer(kept, np.arange(extent[0])) / size[0])
-    across = np.exp(-2j * np.pi * np.outer(np.arange(size[1]), np.arange(extent[1])) / size[1])
-    if inverse:
-        down *= np.where(2 * kept % size[0] == 0, 1, 2)[:, None] / (size[0] * size[1])
-    parts = (
-        np.stack([down.real, down.imag], axis=1),
-        np.stack(
-            [np.hstack([across.real, -across.imag]), np.hstack([across.imag, across.real])], axis=1
-        ),
-    )
-    first, second = (torch.tensor(part, dtype=torch.float32).flatten(0, 1) for part in parts)
-    return first, second
 
 
 class _SlidingProduct(torch.autograd.Function):

@@ -55,8 +55,14 @@ class Layer(nn.Module):
     def finish(self, maps: Tensor) -> Tensor:
         """All but the convolution's weights, on (H, W, channels, batch)."""
         assert self.convolution.bias is not None
-        maps = maps + self.convolution.bias[:, None]
-        return self.norm(maps.view(1, -1, maps.shape[3])).relu_().view(maps.shape)
+        bias, norm = self.convolution.bias[:, None], self.norm
+        if norm.training:
+            return norm((maps + bias).view(1, -1, maps.shape[3])).relu_().view(maps.shape)
+        # With fixed statistics, the bias and the norm take one pass over the maps.
+        by_unit: list[Any] = [norm.weight, norm.bias, norm.running_mean, norm.running_var]
+        weight, shift, mean, variance = (each.view(*maps.shape[:3], 1) for each in by_unit)
+        scale = weight * (variance + norm.eps).rsqrt()
+        return (shift + (bias - mean) * scale).addcmul(maps, scale).relu_()
 
 
 class DenseReadout(Readout):
