@@ -27,7 +27,7 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 
 
 def _skip_last_collection() -> None:
-    # Triton, which a CUDA build of torch loads to train, reports as leaked what is not collected.
+    # Triton, which a CUDA build of torch loads to export, reports as leaked what is not collected.
     if "triton" not in sys.modules:
         gc.freeze()
 

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from retina_cli.core.errors import Damaged, reading
 from retina_cli.core.storage.files import replace_bytes
+from retina_cli.core.training.soap import Soap
 
 
 @dataclass
@@ -37,14 +38,12 @@ def weights_of(model: nn.Module) -> dict[str, Tensor]:
     }
 
 
-def save_checkpoint(
-    path: Path, model: nn.Module, optimizer: torch.optim.Optimizer, state: State
-) -> None:
+def save_checkpoint(path: Path, model: nn.Module, optimizer: Soap, state: State) -> None:
     groups = {"last": weights_of(model), "best": state.best}
     groups["random"] = {"cpu": torch.get_rng_state()}
     if _is_on_gpu(model):
         groups["random"]["cuda"] = torch.cuda.get_rng_state()
-    groups |= {str(index): moments for index, moments in optimizer.state_dict()["state"].items()}
+    groups |= {str(index): moments for index, moments in enumerate(optimizer.moments.values())}
     tensors = {
         f"{group}/{name}": value.cpu().contiguous()
         for group, members in groups.items()
@@ -52,7 +51,7 @@ def save_checkpoint(
     }
     metadata = {
         "state": json.dumps({key: value for key, value in vars(state).items() if key != "best"}),
-        "rates": json.dumps([group["lr"] for group in optimizer.param_groups]),
+        "rates": json.dumps([group["lr"] for group in optimizer.groups]),
     }
     replace_bytes(path, save(tensors, metadata | {"checksum": _checksum(tensors)}))
 
@@ -68,7 +67,7 @@ def _checksum(tensors: dict[str, Tensor]) -> str:
     return f"{crc:08x}"
 
 
-def load_checkpoint(path: Path, model: nn.Module, optimizer: torch.optim.Optimizer) -> State:
+def load_checkpoint(path: Path, model: nn.Module, optimizer: Soap) -> State:
     """Raises `Damaged`, before it changes anything, if the file is torn or of another network."""
     with reading(path, "a checkpoint"), safe_open(path, "pt") as file:
         metadata = file.metadata()
@@ -84,9 +83,9 @@ def load_checkpoint(path: Path, model: nn.Module, optimizer: torch.optim.Optimiz
     if shapes[0] != shapes[1] or metadata.get("checksum") not in (None, _checksum(tensors)):
         raise Damaged(f"{path} does not hold this network's weights.")
     model.load_state_dict(groups["last"])
-    moments = {int(group): members for group, members in groups.items() if group.isdigit()}
-    optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
-    for parameters, rate in zip(optimizer.param_groups, json.loads(metadata["rates"]), strict=True):
+    for index, (weight, moments) in enumerate(optimizer.moments.items()):
+        moments |= {name: value.to(weight.device) for name, value in groups[str(index)].items()}
+    for parameters, rate in zip(optimizer.groups, json.loads(metadata["rates"]), strict=True):
         parameters["lr"] = rate
     torch.set_rng_state(groups["random"]["cpu"])
     if _is_on_gpu(model) and "cuda" in groups["random"]:

@@ -95,13 +95,9 @@ class _Loop:
     def __init__(self, job: Job, schedule: Schedule, checkpoint: Path, quiet: bool) -> None:
         self.job, self.schedule, self.checkpoint, self.quiet = job, schedule, checkpoint, quiet
         self.parameters = [weight for weight in job.model.parameters() if weight.requires_grad]
-        self.optimizer = Soap(
-            job.parameter_groups or [{"params": self.parameters}],
-            lr=schedule.lr,
-            weight_decay=schedule.weight_decay,
-            fused=True,
-        )
-        self.peak_rates = [group["lr"] for group in self.optimizer.param_groups]
+        groups = job.parameter_groups or [{"params": self.parameters}]
+        self.optimizer = Soap(groups, schedule.lr, schedule.weight_decay)
+        self.peak_rates = [group["lr"] for group in self.optimizer.groups]
         epochs = math.inf if schedule.epochs is None else schedule.epochs
         self.last_step = min(epochs * job.steps_per_epoch, schedule.steps or math.inf)
         self.started = self.saved = time.monotonic()
@@ -152,6 +148,7 @@ class _Loop:
     def _train_epoch(self, report: Callable[[float], None]) -> None:
         job, state = self.job, self.state
         job.model.train()
+        job.model.zero_grad()
         if self._fraction_done() >= 1:
             return
         for batch in job.batches(*divmod(state.step, job.steps_per_epoch)):
@@ -160,7 +157,6 @@ class _Loop:
             if not math.isfinite(value := loss.item()):
                 state.status = "diverged"
                 return
-            self.optimizer.zero_grad()
             loss.backward()
             if self.schedule.max_gradient_norm:
                 nn.utils.clip_grad_norm_(self.parameters, self.schedule.max_gradient_norm)
@@ -176,8 +172,11 @@ class _Loop:
     def _set_rates(self) -> None:
         if self.schedule.decay == "linear":
             done = min(self._fraction_done() + 0.5 / self.last_step, 1.0)
-            for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
-                group["lr"] = peak * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+            self._scale_rates(min(done / WARM_UP, (1 - done) / (1 - WARM_UP)))
+
+    def _scale_rates(self, share: float) -> None:
+        for group, peak in zip(self.optimizer.groups, self.peak_rates, strict=True):
+            group["lr"] = peak * share
 
     def _judge_epoch(self, on_epoch: EpochHook | None) -> None:
         job, state, scores = self.job, self.state, self._validate()
@@ -210,11 +209,11 @@ class _Loop:
 
     def _cut_rates_on_plateau(self) -> None:
         # Replaying the history spares the checkpoint a scheduler's state.
-        for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
-            group["lr"] = peak
-        scheduler = torch.optim.lr_scheduler.ReduceLROnPlateau(self.optimizer, **PLATEAU)  # type: ignore[arg-type]
+        stand_in = torch.optim.SGD([torch.zeros(1)], lr=1.0)
+        scheduler = torch.optim.lr_scheduler.ReduceLROnPlateau(stand_in, **PLATEAU)  # type: ignore[arg-type]
         for row in self.state.history:
             scheduler.step(row["val_loss"])
+        self._scale_rates(stand_in.param_groups[0]["lr"])
 
     def _save(self) -> None:
         self.saved = time.monotonic()

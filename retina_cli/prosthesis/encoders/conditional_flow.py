@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from retina_cli.core.errors import RetinaError
 from retina_cli.core.training.devices import mixed_precision
+from retina_cli.core.training.soap import Soap
 from retina_cli.prosthesis.encoders.flows import glow_stack
 from retina_cli.prosthesis.encoders.networks import Network, NetworkOptions
 
@@ -75,7 +76,7 @@ class ConditionalFlow(Network):
         """The most likely latent that gradient ascent from `latent` passes through."""
         best, highest = latent.clone(), torch.full_like(latent[:, 0], -math.inf)
         latent = latent.clone().requires_grad_()
-        optimizer = torch.optim.Adam([latent], lr=SEARCH_RATE)
+        optimizer = Soap([{"params": [latent]}], SEARCH_RATE, weight_decay=0)
         for _ in range(steps + 1):
             with torch.enable_grad():
                 likelihood = self.decode(latent, targets)[1]

@@ -3,7 +3,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
-from support import kill_when, manifest, records, refusal, retina, start
+from support import invoke, kill_when, manifest, records, refusal, retina, start
 
 from retina_cli import train
 from retina_cli.core.training import loop as training
@@ -75,7 +75,7 @@ def test_training_resumes_after_kill_9(pairs):
         Path("runs/cinn.partial/scratch/checkpoint.safetensors").exists, start(command, pairs)
     )
     assert not Path("runs/cinn").exists()
-    assert "Resuming at step" in start(command, pairs).communicate()[1]
+    assert "Resuming at step" in invoke([*command.split(), str(pairs)]).stderr
     assert pd.read_csv("runs/cinn/history.csv")["epoch"].tolist() == list(range(1, 13))
     assert retina(command, pairs) == "runs/cinn\n"
 
