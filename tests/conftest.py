@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -14,6 +15,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# The libraries hold millions of objects, and each search for cycles among them is slow.
+gc.set_threshold(50_000)
 
 
 def pytest_configure(config):

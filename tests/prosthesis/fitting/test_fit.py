@@ -108,7 +108,7 @@ def test_wild_drawings_and_a_steady_gaze_do_not_spoil_it(drawings, people):
     assert_near({each.key: each.value for each in found.estimates}, people[0])
 
 
-def test_scores_fixed_keys_and_what_to_draw_next(folder, people):
+def test_scores_fixed_keys_and_what_to_draw_next(folder, people, coarse):
     command = "fit --screen-deg 60 45 --fix lambda,optic_disc_deg --next 60"
     found = records(command, folder / "drawings.csv", "--patient", folder / "truth.toml")
     assert {record["data"] for record in found} == {"synthetic"}
@@ -133,7 +133,7 @@ def test_what_the_shapes_cannot_tell_keeps_its_start():
 
 @pytest.fixture
 def coarse(monkeypatch):
-    """A gross mistake shows in few pixels."""
+    """Few pixels are enough for a test that does not judge the estimates."""
     monkeypatch.setattr("retina_cli.prosthesis.fitting.calibration.DETAIL", 2)
 
 
@@ -151,7 +151,7 @@ def test_a_start_or_a_scale_that_cannot_be_right_is_pointed_out(folder, drawings
     assert "times as far apart" in halved.save("fitted.toml").read_text()
 
 
-def test_the_published_layout(folder, people, drawings):
+def test_the_published_layout(folder, people, drawings, coarse):
     table = pd.read_csv(folder / "drawings.csv")
     with h5py.File("beyeler2019.h5", "w") as file:
         file["S2.image"] = [~np.asarray(Image.open(folder / name)) * 1.0 for name in table.file]
