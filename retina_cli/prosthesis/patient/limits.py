@@ -30,7 +30,8 @@ class Limits(nn.Module):
     threshold goes to the nearer of that and zero. Under the biphasic model, frequency and phase are
     clipped to their ranges, and an electrode that is off has the lowest of both.
 
-    Gradients pass straight through rounding. A clipped value gets only a gradient that leads back.
+    Gradients pass straight through rounding. A value that was clipped keeps its gradient only if
+    descent would move it back towards the allowed range.
 
     Arguments:
         patient: A `Patient`, a patient file, or "paper".
@@ -75,8 +76,9 @@ class Limits(nn.Module):
         return self.bounds.in_microamps or bool(self.bounds.step)
 
     def forward(self, proposed: Tensor, leak: float = 0.0) -> Tensor:
-        """Electrodes that lose to stronger ones get `leak` of their gradient. With all of it,
-        every electrode would grow for ever in a race to be among the strongest."""
+        """`leak` is the share of its gradient that an electrode keeps if it was switched off in
+        favour of stronger ones. A small share lets training switch it on again. A share of 1 would
+        make all amplitudes grow without end, as each tries to overtake the others."""
         if tuple(proposed.shape[1:]) != self.shape:
             raise RetinaError(
                 f"Stimuli have shape {tuple(proposed.shape)}, and this patient needs "

@@ -1,5 +1,6 @@
 """What a patient sees, for numpy arrays."""
 
+from functools import cache
 from numbers import Integral
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from retina_cli.core.errors import RetinaError, UsageError, listing, system_failures
 from retina_cli.core.reading.arrays import as_array, spans
+from retina_cli.core.reporting.progress import log
 from retina_cli.core.training.devices import choose_device
 from retina_cli.prosthesis.patient.description import Patient, PatientSource
 from retina_cli.prosthesis.phosphenes.base import PhospheneModel
@@ -18,6 +20,10 @@ BYTES_PER_BATCH = 1 << 25
 GROUP = 64
 # A GPU is slow to start. A fast core does this many of a model's multiplications in ten seconds.
 WORTH_A_GPU = 1e12
+MOST_NAMES = 6
+
+# A command may simulate one patient at several resolutions, or in many pieces.
+_log_once = cache(log)
 
 
 class Simulator:
@@ -64,6 +70,7 @@ class Simulator:
         self.divisors = np.ones(self.model.stimulus_shape, np.float32)
         """What takes a stimulus to the model's units, which count amplitudes in thresholds."""
         self.divisors.reshape(len(self.layout), -1)[:, 0] = self.patient.thresholds
+        self._coverage_checked = False
 
     def choose_device(self, device: str, count: int) -> None:
         """Set `device` for a job of `count` percepts. "auto" keeps a short job on the processor."""
@@ -73,6 +80,22 @@ class Simulator:
             work = count * self.model.multiplications
             device = "cpu" if work < WORTH_A_GPU * thread_count(count) else "auto"
         self.device = choose_device(device)
+
+    def check_coverage(self) -> None:
+        """Name the electrodes that lie beyond the model's axons, or refuse if all do."""
+        if self._coverage_checked:
+            return
+        alive = self.layout.alive
+        names = self.layout.names[alive & self.model.tables.get("stranded", False)].tolist()
+        advice = 'Check x_um, y_um and eye, or set model = "scoreboard".'
+        if len(names) == alive.sum():
+            raise RetinaError(f"The implant lies where the Axon Map has no axons. {advice}")
+        if names:
+            _log_once(
+                f"The Axon Map has no axons under {listing(names, MOST_NAMES)}, so their "
+                f"phosphenes are too dim or missing. {advice}"
+            )
+        self._coverage_checked = True
 
     @property
     def electrodes(self) -> list[str]:
@@ -104,6 +127,7 @@ class Simulator:
             raise RetinaError("Stimuli hold NaN or infinity. Remove or fill those values.")
         if self.patient.pulsed and (stimuli < 0).any():
             raise RetinaError(f"The {self.patient.model} model takes no negative value.")
+        self.check_coverage()
         rows = stimuli if batch else stimuli[None]
         if self.patient.limits.in_microamps:
             rows = rows / self.divisors

@@ -53,6 +53,7 @@ class TorchSimulator(nn.Module):
         if constants:
             percepts = self._with_constants(rows, constants)
         else:
+            self.simulator.check_coverage()
             percepts = self.simulator.model.differentiable_percepts(rows)
         # NaN loses every comparison, and would otherwise come out as a dark percept.
         percepts = percepts + 0 * rows.detach().flatten(1).sum(dim=1, keepdim=True)
@@ -84,6 +85,8 @@ class TorchSimulator(nn.Module):
         return self._by_constants(rows, places, keys["rho_um"], keys.get("lambda_um"))
 
     def in_model_units(self, stimuli: Tensor) -> Tensor:
+        if stimuli.is_complex():
+            raise RetinaError("Stimuli must be real numbers, and these are complex.")
         stimuli = stimuli.float()
         if not self.simulator.patient.limits.in_microamps:
             return stimuli

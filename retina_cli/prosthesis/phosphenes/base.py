@@ -87,7 +87,10 @@ class PhospheneModel(ABC):
 
     @abstractmethod
     def build_tables(self) -> Arrays:
-        """The slow work that does not depend on the stimulus."""
+        """The slow work that does not depend on the stimulus.
+
+        Under "stranded", a model may mark the electrodes that lie where it does not apply.
+        """
 
     @property
     @abstractmethod

@@ -17,6 +17,7 @@ from pulse2percept.stimuli import Stimulus
 from support import refusal, retina
 
 from retina_cli import Patient, RetinaError, Simulator, TorchSimulator
+from retina_cli.prosthesis.patient.simulator import _log_once
 from retina_cli.prosthesis.phosphenes.axon_map import anatomy, dense
 from retina_cli.prosthesis.phosphenes.axon_map.model import AxonMap
 
@@ -184,6 +185,25 @@ def test_variants_of_a_patient_share_their_traced_axons(monkeypatch):
     variant = Simulator(patient.replace(rho_um=310, lambda_um=720, x_um=90, rotation_deg=4), 8)
     stimuli = random_stimuli(variant, 3)
     np.testing.assert_allclose(variant(stimuli), predicted(variant, stimuli), atol=1e-4)
+
+
+@pytest.mark.parametrize("keys", [{}, {"model": "biphasic", "thresholds_ua": 50}])
+def test_electrodes_beyond_the_traced_axons_are_named_or_refused(keys, capsys):
+    _log_once.cache_clear()
+    patient = Patient(rows=3, cols=1, pitch_um=6000, x_um=8000, y_um=-1000, **keys)
+    simulator = Simulator(patient, 21)
+    stimuli = np.eye(3)[..., None] * (100, 20, 0.45) if keys else np.eye(3)
+    peaks = simulator(stimuli).max(axis=(1, 2))
+    dark = np.array(simulator.electrodes)[peaks < 0.5 * peaks.max()].tolist()
+    assert len(dark) == 1 and f"no axons under {dark[0]}, so" in capsys.readouterr().err
+    for far in (Simulator, TorchSimulator):
+        with pytest.raises(RetinaError, match=r"no axons.*scoreboard"):
+            far(patient.replace(x_um=11_000, pitch_um=500), 9)(torch.tensor(stimuli))
+
+
+def test_complex_stimuli_are_refused():
+    with pytest.raises(RetinaError, match="complex"):
+        TorchSimulator("paper", 4)(torch.full((81,), 1j))
 
 
 def test_tables_that_cannot_fit_are_refused(monkeypatch):

@@ -55,7 +55,10 @@ def build_model(
         try:
             model.build()
         except ValueError as error:
-            raise RetinaError(f"No axons can be traced in field_deg {field}.") from error
+            raise RetinaError(
+                f"The Axon Map has no axons in the field {np.round(field, 1).tolist()} degrees. "
+                'Check x_um, y_um, eye and field_deg, or set model = "scoreboard".'
+            ) from error
     return model
 
 

@@ -40,7 +40,7 @@ class AxonMap(KernelModel):
 
     def build_tables(self) -> Arrays:
         from retina_cli.prosthesis.phosphenes.axon_map.building import build_geometry
-        from retina_cli.prosthesis.phosphenes.axon_map.routes import trace_routes
+        from retina_cli.prosthesis.phosphenes.axon_map.routes import stranded, trace_routes
         from retina_cli.prosthesis.phosphenes.axon_map.sources import electrode_sources
 
         layout, constants = self.layout, self.constants
@@ -48,7 +48,8 @@ class AxonMap(KernelModel):
         sources = electrode_sources(layout, constants.rho_um)
         needed = layout.needed(self.resolution)
         geometry = build_geometry(routes, sources, constants.lambda_um, needed)
-        return geometry._asdict() | {"blending": routes.blending}
+        beyond = stranded(routes, layout, self.resolution)
+        return geometry._asdict() | {"blending": routes.blending, "stranded": beyond}
 
     @cached_property
     def geometry(self) -> Geometry:

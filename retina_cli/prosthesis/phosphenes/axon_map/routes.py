@@ -9,6 +9,10 @@ from retina_cli.core.storage.cache import cached, code_version
 from retina_cli.prosthesis.phosphenes.axon_map.constants import AxonMapConstants
 from retina_cli.prosthesis.phosphenes.layout import Layout
 
+# Neighbouring axons lie closer than this, wherever any are traced.
+WIDEST_GAP_UM = 300
+MOST_MICRONS_A_DEGREE = 300
+
 
 class Routes(NamedTuple):
     points: np.ndarray
@@ -33,6 +37,16 @@ def trace_routes(layout: Layout, constants: AxonMapConstants, resolution: int) -
     return Routes(
         **cached("routes", key, lambda: trace_afresh(layout, constants, resolution)._asdict())
     )
+
+
+def stranded(routes: Routes, layout: Layout, resolution: int) -> np.ndarray:
+    """(electrodes,): whether each surely lies beyond the traced axons, judged by its pixel."""
+    gaps = (routes.soma_path - routes.path[routes.soma]).reshape(resolution, -1)[::-1]
+    size = layout.pixel_size_deg(resolution)
+    places = (layout.degrees - layout.field[::2]) / size
+    nearest = places.round().clip(0, resolution - 1).astype(int)
+    away = MOST_MICRONS_A_DEGREE * np.linalg.norm((places - nearest) * size, axis=1)
+    return gaps[nearest[:, 1], nearest[:, 0]] - away > WIDEST_GAP_UM
 
 
 def trace_afresh(

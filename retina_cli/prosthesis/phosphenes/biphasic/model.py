@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from retina_cli.core.storage.cache import Arrays
+from retina_cli.prosthesis.phosphenes.axon_map.routes import stranded, trace_routes
 from retina_cli.prosthesis.phosphenes.base import KernelModel, PullBack, Quantity
 from retina_cli.prosthesis.phosphenes.biphasic.effects import BiphasicConstants, Effects
 from retina_cli.prosthesis.phosphenes.biphasic.geometry import Geometry, build_geometry
@@ -52,11 +53,14 @@ class Biphasic(KernelModel):
         return constants.effects(stimuli)[1:]
 
     def build_tables(self) -> Arrays:
-        return build_geometry(self.layout, self.constants, self.resolution)._asdict()
+        layout, resolution = self.layout, self.resolution
+        geometry = build_geometry(layout, self.constants, resolution)
+        beyond = stranded(trace_routes(layout, self.constants, resolution), layout, resolution)
+        return geometry._asdict() | {"stranded": beyond}
 
     @cached_property
     def geometry(self) -> Geometry:
-        return Geometry(**self.tables)
+        return Geometry(*(self.tables[name] for name in Geometry._fields))
 
     @cached_property
     def effects(self) -> Effects:
