@@ -26,8 +26,7 @@ def run_from_format_1(settings: Section, facts: Section) -> None:
     facts["sessions"] = [{"name": facts["data"], "paths": facts.pop("data_paths")} | moved]
     del facts["units"]
     session |= {"history": options["history"], "first_lag": 1, "loss": options["loss"]}
-    if settings["model"] in ("ln", "subunit"):
-        options["first_lag"] = 1
+    options["first_lag"] = 1
     match settings["model"]:
         case "ln":
             own: Section = {}

@@ -56,8 +56,8 @@ def train(
     An argument left at None takes the preset's value. One that the model has no use for is refused.
 
     Arguments:
-        model: An encoder (down, linear, nn, inn, cinn, cinn-tuned, e2e) or a cell model (ln,
-            convnet, lstm, ltc, cfc, subunit).
+        model: An encoder (down, linear, nn, inn, cinn, cinn-tuned, e2e, solver) or a cell model
+            (ln, convnet, lstm, ltc, cfc, subunit).
         output: The run's folder. Default: runs/MODEL.
         data: Pairs, a recording, or a list of recordings to fit together. Default: the one in
             data/.

@@ -73,8 +73,9 @@ def option_key(name: str) -> str:
 
 
 def _options(records: Sequence[Record]) -> Labels:
-    """A column for each option in the records' `name=value` lists."""
-    options = [dict(re.findall(r"(\w+)=(\S+)", str(each.get("options")))) for each in records]
+    """A column for each option in the records' `name=value` lists. An unset one is blank."""
+    listed = (re.findall(r"(\w+)=(\S+)", str(each.get("options"))) for each in records)
+    options = [{name: value for name, value in pairs if value != "None"} for pairs in listed]
     return {
         option_key(name): [each.get(name) for each in options]
         for name in dict.fromkeys(name for each in options for name in each)

@@ -68,7 +68,8 @@ class Recipe:
         paper: Mapping[str, Scalar] | None,
     ) -> Options:
         """As `options`, with those that fix the shape of `parent`'s weights copied from it."""
-        fixed = {name: parent.settings.options[name] for name in inherited}
+        theirs = schema.parse(parent.settings.options)
+        fixed = {name: getattr(theirs, name) for name in inherited}
         options = replace(self, changes=fixed | dict(self.changes)).options(schema, paper)
         for name, value in fixed.items():
             if getattr(options, name) != value:

@@ -27,9 +27,10 @@ from retina_cli.ganglion.runs import CellRun
 class TrainedModel:
     """The cell model of one session of a run, which predicts those cells from any movie.
 
-    `cells` names the columns of its predictions. One needs `history` bins, of which the newest is
-    `first_lag` bins old, so the first `warm_up` rows of a trial have none. `levels` is its black
-    and white, and `network` is the torch module.
+    `cells` names the columns of its predictions. Each prediction is made from `history` bins of
+    the movie, which end `first_lag` bins before it. The first `warm_up` rows of a trial have too
+    little movie behind them, and are NaN. `levels` holds the pixel values of black and white, and
+    `network` is the torch module.
 
     Arguments:
         run: The folder that `train` made.

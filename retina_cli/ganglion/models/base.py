@@ -36,6 +36,7 @@ PAPER: dict[str, Scalar] = {
 PIXELS_A_CELL, FEWEST_PIXELS = 50, 2500
 
 History = Annotated[int, Field(ge=1, le=MAX_HISTORY)]
+FirstLag = Annotated[int, Field(ge=0, le=1)]
 RunLength = Annotated[int, Field(ge=1, le=4096)]
 
 
@@ -69,6 +70,8 @@ class CellOptions(Schedule):
 
     history: History | None = None
     """Frames in a window, or bins where those are finer. By default it follows from the data."""
+    first_lag: FirstLag = 0
+    """The response at t is predicted from frames up to t with 0, and up to t - 1 with 1."""
     loss: Loss | None = None
     """By default `gaussian` for a session of traces, and `poisson` for any other."""
     head_lr: Positive | None = None
@@ -101,13 +104,11 @@ class PaperOptions(CellOptions):
     """The paper's models predict the response at t from frames [t - history, t)."""
 
     history: History = DEFAULT_HISTORY
+    first_lag: FirstLag = 1
     loss: Loss = "poisson"
 
 
 class LocalOptions(CellOptions):
-    first_lag: int = Field(0, ge=0, le=1)
-    """The response at t is predicted from frames up to t with 0, and up to t - 1 with 1."""
-
     def linear_options(self) -> dict[str, Any]:
         return {"history": self.history, "first_lag": self.first_lag}
 
@@ -128,7 +129,7 @@ class CellModel[SessionReadout: Readout](nn.Module, ABC):
     Architecture: ClassVar[type[CellArchitecture]]
     paper: ClassVar[Mapping[str, Scalar] | None] = None
     """The options that the paper preset changes, or None for a model that is not in the paper."""
-    inherited: ClassVar[tuple[str, ...]] = ("history", "standardise")
+    inherited: ClassVar[tuple[str, ...]] = ("history", "first_lag", "standardise")
     """Options that fix the core's shape, so `--from` copies them."""
     smallest_frame: ClassVar[int] = 1
     is_local: ClassVar[bool] = False
@@ -175,8 +176,11 @@ class CellModel[SessionReadout: Readout](nn.Module, ABC):
     def start_from(self, fit: "LinearFit", clips: Tensor, session: int = 0) -> None:
         """Then set one session's readout."""
 
-    def tuned_output(self, output: Callable[[], Tensor], recorded: Tensor) -> Tensor:
-        """One session's `output` on validation data, after setting any weights that they decide."""
+    def tuned_output(self, output: Callable[[], Tensor], recorded: Tensor, size: float) -> Tensor:
+        """One session's `output` on validation data, after setting any weights that they decide.
+
+        `size` is the amount of those data, as a share of the training data.
+        """
         return output()
 
     def readout(self, session: int = 0) -> SessionReadout:

@@ -1,7 +1,9 @@
 """Deep Retina's convolutional network."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -15,6 +17,7 @@ from retina_cli.ganglion.models.base import (
     RunLength,
     windows_of,
 )
+from retina_cli.ganglion.models.likelihoods import LIKELIHOODS, PlainError
 from retina_cli.ganglion.models.readout import Readout, Session
 
 # Below this many windows, transforming the filters costs more than it saves.
@@ -22,8 +25,12 @@ FEWEST_FOR_TRANSFORMS = 8
 
 
 class ConvNetArchitecture(CellArchitecture):
+    of_readouts = ("sessions", "calibrated")
+
     layers: tuple[tuple[int, int], tuple[int, int]] = ((8, 15), (16, 11))
     """The channels and the kernel size of each convolution."""
+    calibrated: bool = False
+    """Whether each cell has a last gain and offset, which validation data set."""
 
 
 class ConvNetOptions(PaperOptions):
@@ -33,7 +40,8 @@ class ConvNetOptions(PaperOptions):
     run: RunLength = 32
 
     def architecture(self, sessions: list[Session], seed: int) -> ConvNetArchitecture:
-        return ConvNetArchitecture(sessions=sessions)
+        as_published = isinstance(LIKELIHOODS[self.loss], PlainError)
+        return ConvNetArchitecture(sessions=sessions, calibrated=not as_published)
 
 
 def _norm(units: int) -> nn.BatchNorm1d:
@@ -66,9 +74,15 @@ class Layer(nn.Module):
 
 
 class DenseReadout(Readout):
-    def __init__(self, session: Session, units: int) -> None:
+    def __init__(self, session: Session, units: int, calibrated: bool) -> None:
         super().__init__(session)
         self.dense, self.norm = nn.Linear(units, session.cells), _norm(session.cells)
+        self.gain = nn.Buffer(torch.ones(session.cells), persistent=calibrated)
+        self.offset = nn.Buffer(torch.zeros(session.cells), persistent=calibrated)
+
+    def rates(self, drive: Tensor) -> Tensor:
+        drive = self.norm(drive)
+        return functional.softplus(drive if self.training else self.gain * drive + self.offset)
 
 
 class ConvNet(CellModel[DenseReadout]):
@@ -101,7 +115,7 @@ class ConvNet(CellModel[DenseReadout]):
         return core
 
     def build_readout(self, session: Session) -> DenseReadout:
-        return DenseReadout(session, self.units)
+        return DenseReadout(session, self.units, self.architecture.calibrated)
 
     def output(self, clips: Tensor, session: int = 0) -> Tensor:
         first: Any = self.core[0]
@@ -117,4 +131,20 @@ class ConvNet(CellModel[DenseReadout]):
         else:
             maps = second(first(windows_of(frames, self.options.history)))
             drive = readout.dense(maps.permute(0, 2, 3, 1).flatten(1))
-        return functional.softplus(readout.norm(drive)).view(-1, count, readout.session.cells)
+        return readout.rates(drive).view(-1, count, readout.session.cells)
+
+    def tuned_output(self, output: Callable[[], Tensor], recorded: Tensor, size: float) -> Tensor:
+        if not self.architecture.calibrated:
+            return output()
+        from retina_cli.ganglion.models.calibration import gains_and_offsets
+
+        readout = self.readout()
+        readout.gain.fill_(1)
+        readout.offset.zero_()
+        rates = output().clamp(min=torch.finfo().tiny)
+        drive = rates + (-(-rates).expm1()).log()  # This undoes the softplus.
+        spikes = size * readout.spike_count
+        readout.gain[:], readout.offset[:] = gains_and_offsets(
+            drive, lambda trial: spikes * self.loss(trial, recorded)
+        )
+        return functional.softplus(readout.gain * drive + readout.offset)

@@ -69,7 +69,8 @@ class RecurrentOptions(PaperOptions):
     """The network learns a factor on each cell's linear-nonlinear fit, not the whole response."""
 
     def linear_options(self) -> dict[str, Any] | None:
-        return {"history": self.history, "first_lag": 1} if self.linear_path else None
+        window = {"history": self.history, "first_lag": self.first_lag}
+        return window if self.linear_path else None
 
     @property
     def subsequence_length(self) -> int:

@@ -30,6 +30,8 @@ FEWEST_QUICK_STEPS, MOST_EPOCHS_FACTOR = 400, 5
 # What the networks hold in training for each pixel of each window, at most.
 BYTES_A_PIXEL = 200
 MOST_NAMES = 3
+# Below this rate a bin lasts over 40 ms, and a cell can answer within the bin of its stimulus.
+SLOW_BINS_HZ = 25
 
 
 def plan(recipe: Recipe, *, data: Sequence[Path], start_from: Path | None) -> Plan:
@@ -42,6 +44,9 @@ def plan(recipe: Recipe, *, data: Sequence[Path], start_from: Path | None) -> Pl
     recordings = open_recordings(data or [DEFAULT_PATH])
     if options.history and not (parent or "history" in recipe.changes):
         options = options.parse(options.model_dump() | {"history": usual_history(recordings[0])})
+    is_free = recipe.preset == "quick" and not (parent or "first_lag" in recipe.changes)
+    if is_free and recordings[0].bin_rate < SLOW_BINS_HZ:
+        options = options.model_copy(update={"first_lag": 0})
     sessions = [_nominal_session(recording, options) for recording in recordings]
     for session in sessions:
         kind.check_frames(session)

@@ -13,7 +13,7 @@ from retina_cli.ganglion.data.sampling import check_alike
 from retina_cli.ganglion.data.splits import Ranges
 from retina_cli.ganglion.data.windows import Windows, first_frames, usable
 from retina_cli.ganglion.filters.cells import room_for_history
-from retina_cli.ganglion.models.base import CellModel, CellOptions, LocalOptions
+from retina_cli.ganglion.models.base import CellModel, CellOptions
 from retina_cli.ganglion.models.readout import Session
 from retina_cli.ganglion.runs import CellRun, SessionFacts
 
@@ -43,7 +43,7 @@ def session_of(recording: Recording, options: CellOptions, history: int) -> Sess
         frame_rate=recording.bin_rate,
         history=history,
         room=room_for_history(recording, training_ranges(recording, options)),
-        first_lag=options.first_lag if isinstance(options, LocalOptions) else 1,
+        first_lag=options.first_lag,
         loss=options.loss or ("gaussian" if is_trace else "poisson"),
         signed=is_trace,
     )

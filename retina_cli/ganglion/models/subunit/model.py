@@ -41,7 +41,6 @@ class Subunit(CellModel[SubunitReadout]):
     Options, Architecture = SubunitOptions, SubunitArchitecture
     inherited = (
         *CellModel.inherited,
-        "first_lag",
         "channels",
         "rank",
         "maps",
@@ -76,7 +75,7 @@ class Subunit(CellModel[SubunitReadout]):
             rates = linear.link(linear.drive(frames)).lerp(rates, readout.share)
         return readout.decayed(rates)
 
-    def tuned_output(self, output: Callable[[], Tensor], recorded: Tensor) -> Tensor:
+    def tuned_output(self, output: Callable[[], Tensor], recorded: Tensor, size: float) -> Tensor:
         readout = self.readout()
         readout.share.fill_(0)
         linear = output()
