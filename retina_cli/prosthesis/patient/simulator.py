@@ -70,7 +70,7 @@ class Simulator:
         self.divisors = np.ones(self.model.stimulus_shape, np.float32)
         """What takes a stimulus to the model's units, which count amplitudes in thresholds."""
         self.divisors.reshape(len(self.layout), -1)[:, 0] = self.patient.thresholds
-        self._coverage_checked = False
+        self._coverage_checked: bool = False
 
     def choose_device(self, device: str, count: int) -> None:
         """Set `device` for a job of `count` percepts. "auto" keeps a short job on the processor."""
