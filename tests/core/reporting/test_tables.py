@@ -91,3 +91,8 @@ def test_records_as_windows_saves_them():
     assert "line 2" in refusal("table", stdin=lines[0] + "\n| a table |")
     assert "no number" in refusal("table", stdin='{"r": "0.5"}')
     assert "no records" in refusal("table", stdin="")
+
+
+def test_an_option_that_is_not_set_is_blank():
+    runs = [RECORDS[0] | {"config": str(n), "options": f"steps={n}"} for n in (None, 9)]
+    assert [row["steps"] for row in as_rows(runs)] == ["", "9"]
