@@ -68,8 +68,8 @@ class Recipe:
         paper: Mapping[str, Scalar] | None,
     ) -> Options:
         """As `options`, with those that fix the shape of `parent`'s weights copied from it."""
-        theirs = schema.parse(parent.settings.options)
-        fixed = {name: getattr(theirs, name) for name in inherited}
+        theirs = parent.settings.options
+        fixed = {name: theirs.get(name, schema.model_fields[name].default) for name in inherited}
         options = replace(self, changes=fixed | dict(self.changes)).options(schema, paper)
         for name, value in fixed.items():
             if getattr(options, name) != value:

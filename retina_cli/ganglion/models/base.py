@@ -35,6 +35,9 @@ PAPER: dict[str, Scalar] = {
 # In estimating a window's work, a cell counts as this many pixels, and a frame as at least 50x50.
 PIXELS_A_CELL, FEWEST_PIXELS = 50, 2500
 
+Outputs = Callable[[], Tensor]
+"""Runs the model, as it then is, over some frames."""
+
 History = Annotated[int, Field(ge=1, le=MAX_HISTORY)]
 FirstLag = Annotated[int, Field(ge=0, le=1)]
 RunLength = Annotated[int, Field(ge=1, le=4096)]
@@ -70,8 +73,6 @@ class CellOptions(Schedule):
 
     history: History | None = None
     """Frames in a window, or bins where those are finer. By default it follows from the data."""
-    first_lag: FirstLag = 0
-    """The response at t is predicted from frames up to t with 0, and up to t - 1 with 1."""
     loss: Loss | None = None
     """By default `gaussian` for a session of traces, and `poisson` for any other."""
     head_lr: Positive | None = None
@@ -82,6 +83,8 @@ class CellOptions(Schedule):
     """Neighbouring windows in each clip of a batch."""
     train_minutes: Positive | None = None
     """Train on only this much of the recording."""
+    first_lag: FirstLag = 0
+    """The response at t is predicted from frames up to t with 0, and up to t - 1 with 1."""
 
     def given(self, names: Collection[str], responses: int) -> Self:
         """These options, given which of them the user set and how many responses there are."""
@@ -176,10 +179,10 @@ class CellModel[SessionReadout: Readout](nn.Module, ABC):
     def start_from(self, fit: "LinearFit", clips: Tensor, session: int = 0) -> None:
         """Then set one session's readout."""
 
-    def tuned_output(self, output: Callable[[], Tensor], recorded: Tensor, size: float) -> Tensor:
+    def tuned_output(self, output: Outputs, recorded: Tensor, on_training: Outputs) -> Tensor:
         """One session's `output` on validation data, after setting any weights that they decide.
 
-        `size` is the amount of those data, as a share of the training data.
+        `on_training` gives the output on a sample of the training data.
         """
         return output()
 

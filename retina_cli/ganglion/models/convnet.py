@@ -1,6 +1,5 @@
 """Deep Retina's convolutional network."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import torch
@@ -13,10 +12,12 @@ from retina_cli.ganglion.models.base import (
     PAPER,
     CellArchitecture,
     CellModel,
+    Outputs,
     PaperOptions,
     RunLength,
     windows_of,
 )
+from retina_cli.ganglion.models.calibration import gains_and_offsets
 from retina_cli.ganglion.models.likelihoods import LIKELIHOODS, PlainError
 from retina_cli.ganglion.models.readout import Readout, Session
 
@@ -30,7 +31,7 @@ class ConvNetArchitecture(CellArchitecture):
     layers: tuple[tuple[int, int], tuple[int, int]] = ((8, 15), (16, 11))
     """The channels and the kernel size of each convolution."""
     calibrated: bool = False
-    """Whether each cell has a last gain and offset, which validation data set."""
+    """Whether each cell has a last gain and offset, which are set after each epoch."""
 
 
 class ConvNetOptions(PaperOptions):
@@ -133,18 +134,19 @@ class ConvNet(CellModel[DenseReadout]):
             drive = readout.dense(maps.permute(0, 2, 3, 1).flatten(1))
         return readout.rates(drive).view(-1, count, readout.session.cells)
 
-    def tuned_output(self, output: Callable[[], Tensor], recorded: Tensor, size: float) -> Tensor:
+    def tuned_output(self, output: Outputs, recorded: Tensor, on_training: Outputs) -> Tensor:
         if not self.architecture.calibrated:
             return output()
-        from retina_cli.ganglion.models.calibration import gains_and_offsets
-
         readout = self.readout()
         readout.gain.fill_(1)
         readout.offset.zero_()
-        rates = output().clamp(min=torch.finfo().tiny)
-        drive = rates + (-(-rates).expm1()).log()  # This undoes the softplus.
-        spikes = size * readout.spike_count
+        training, drive = _before_softplus(on_training()), _before_softplus(output())
         readout.gain[:], readout.offset[:] = gains_and_offsets(
-            drive, lambda trial: spikes * self.loss(trial, recorded)
+            training, drive, readout.as_output(recorded), is_trace=readout.session.signed
         )
         return functional.softplus(readout.gain * drive + readout.offset)
+
+
+def _before_softplus(rates: Tensor) -> Tensor:
+    rates = rates.clamp(min=torch.finfo().tiny)
+    return rates + (-(-rates).expm1()).log()

@@ -100,11 +100,12 @@ def _validator(network: CellModel, data: TrainingData) -> Callable[[], tuple[Ten
     recorded = responses_over(recording, sample, warm_up)
     respond = partial(over_ranges, network, recording, sample, warm_up, in_units=False)
     targets = _tensor(network, recorded)
-    size = len(recorded) / sum(stop - start for start, stop in data.training)
+    learned = usable(spread_sample(data.training, frames, 4 * warm_up + 200), warm_up, "training")
+    on_training = partial(over_ranges, network, recording, learned, warm_up, in_units=False)
     responds = isinstance(network.readout().likelihood, PlainError) & (recorded > 0).any(axis=0)
 
     def validate() -> tuple[Tensor, np.ndarray]:
-        output = network.tuned_output(respond, targets, size)
+        output = network.tuned_output(respond, targets, on_training)
         predicted = network.readout().in_units(output).cpu().numpy()
         # Under the paper's losses an output may lie below zero throughout, and is then cut off.
         if silent := np.count_nonzero(responds & ~predicted.any(axis=0)):

@@ -11,6 +11,7 @@ from retina_cli.core.resources import require_memory
 from retina_cli.core.training.plans import Plan, Recipe, Training, require_room
 from retina_cli.ganglion.data.fingerprints import fingerprint
 from retina_cli.ganglion.data.recordings import DEFAULT_PATH, Recording, distinct_names
+from retina_cli.ganglion.filters.cells import room_for_history
 from retina_cli.ganglion.models import model_class
 from retina_cli.ganglion.models.base import CellArchitecture, CellModel, CellOptions
 from retina_cli.ganglion.models.readout import Session
@@ -32,6 +33,8 @@ BYTES_A_PIXEL = 200
 MOST_NAMES = 3
 # Below this rate a bin lasts over 40 ms, and a cell can answer within the bin of its stimulus.
 SLOW_BINS_HZ = 25
+# A ganglion cell's response lasts about this long.
+SHORTEST_HISTORY_S = 1 / 3
 
 
 def plan(recipe: Recipe, *, data: Sequence[Path], start_from: Path | None) -> Plan:
@@ -42,11 +45,8 @@ def plan(recipe: Recipe, *, data: Sequence[Path], start_from: Path | None) -> Pl
     else:
         options = recipe.options(kind.Options, kind.paper)
     recordings = open_recordings(data or [DEFAULT_PATH])
-    if options.history and not (parent or "history" in recipe.changes):
-        options = options.parse(options.model_dump() | {"history": usual_history(recordings[0])})
-    is_free = recipe.preset == "quick" and not (parent or "first_lag" in recipe.changes)
-    if is_free and recordings[0].bin_rate < SLOW_BINS_HZ:
-        options = options.model_copy(update={"first_lag": 0})
+    if not parent:
+        options = _with_window(recipe, options, recordings[0])
     sessions = [_nominal_session(recording, options) for recording in recordings]
     for session in sessions:
         kind.check_frames(session)
@@ -118,6 +118,21 @@ def _parent(model: str, path: Path | None) -> CellRun | None:
     if parent and parent.model != model:
         raise RetinaError(f"--from needs a {model} run, and {parent.path} is {parent.model}.")
     return parent
+
+
+def _with_window(recipe: Recipe, options: CellOptions, recording: Recording) -> CellOptions:
+    """The paper's window is made for bins of 10 ms. Suit it to these, unless the user chose it."""
+    window, is_quick = {}, recipe.preset == "quick"
+    if options.history:
+        window["history"] = usual_history(recording)
+        if is_quick and "subsequences" not in recipe.changes:
+            room = room_for_history(recording, training_ranges(recording, options))
+            needed = min(round(SHORTEST_HISTORY_S * recording.bin_rate), room)
+            window["history"] = max(window["history"], needed)
+    if is_quick and recording.bin_rate < SLOW_BINS_HZ:
+        window["first_lag"] = 0
+    unset = {name: value for name, value in window.items() if name not in recipe.changes}
+    return options.parse(options.model_dump() | unset)
 
 
 def _nominal_session(recording: Recording, options: CellOptions) -> Session:

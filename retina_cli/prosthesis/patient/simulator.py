@@ -20,7 +20,6 @@ BYTES_PER_BATCH = 1 << 25
 GROUP = 64
 # A GPU is slow to start. A fast core does this many of a model's multiplications in ten seconds.
 WORTH_A_GPU = 1e12
-MOST_NAMES = 6
 
 # A command may simulate one patient at several resolutions, or in many pieces.
 _log_once = cache(log)
@@ -92,8 +91,8 @@ class Simulator:
             raise RetinaError(f"The implant lies where the Axon Map has no axons. {advice}")
         if names:
             _log_once(
-                f"The Axon Map has no axons under {listing(names, MOST_NAMES)}, so their "
-                f"phosphenes are too dim or missing. {advice}"
+                f"The Axon Map has no axons under {listing(names)}, so their "
+                f"phosphenes are too dim or missing. {advice} Or list them under dead."
             )
         self._coverage_checked = True
 

@@ -88,7 +88,9 @@ def test_stored_runs_get_the_same_scores(stored):
     found += records("sweep study.toml -o sweep")
     expected = saved_records("scores.jsonl") + saved_records("sweep.jsonl")
     for ours, theirs in zip(found, expected, strict=True):
-        for key in theirs.keys() - {"config", "patient"}:
+        # A later release may list more options.
+        assert set(theirs.get("options", "").split()) <= set(ours.get("options", "").split())
+        for key in theirs.keys() - {"config", "patient", "options"}:
             close = isinstance(theirs[key], float)
             assert ours[key] == (pytest.approx(theirs[key], 1e-3, 1e-4) if close else theirs[key])
 

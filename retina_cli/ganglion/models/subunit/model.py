@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from retina_cli.ganglion.kernels.subunit import frame_pooler, pool_clips
-from retina_cli.ganglion.models.base import CellModel
+from retina_cli.ganglion.models.base import CellModel, Outputs
 from retina_cli.ganglion.models.readout import Session
 from retina_cli.ganglion.models.subunit.blend import subunit_shares
 from retina_cli.ganglion.models.subunit.groups import refined_groups
@@ -75,7 +75,7 @@ class Subunit(CellModel[SubunitReadout]):
             rates = linear.link(linear.drive(frames)).lerp(rates, readout.share)
         return readout.decayed(rates)
 
-    def tuned_output(self, output: Callable[[], Tensor], recorded: Tensor, size: float) -> Tensor:
+    def tuned_output(self, output: Outputs, recorded: Tensor, on_training: Outputs) -> Tensor:
         readout = self.readout()
         readout.share.fill_(0)
         linear = output()
