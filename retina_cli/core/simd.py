@@ -439,8 +439,9 @@ def slim_product(a: np.ndarray, b: np.ndarray, out: np.ndarray, add: bool) -> No
         _double_tile(a, b, None, out, row, 0, add)
 
 
-_SHALLOW_ROWS, _SHALLOW_WIDTH = (4, LANES) if _ROOMY else (2, DOUBLE)
-_shallow_tile = _tile(_SHALLOW_ROWS, _SHALLOW_WIDTH)
+_shallow_tile, _SHALLOW_ROWS, _SHALLOW_WIDTH = (
+    (_wide_tile, _WIDE_ROWS, WIDE) if _ROOMY else (_double_tile, _DOUBLE_ROWS, DOUBLE)
+)
 
 
 @kernel

@@ -88,9 +88,12 @@ def test_stored_runs_get_the_same_scores(stored):
     found += records("sweep study.toml -o sweep")
     expected = saved_records("scores.jsonl") + saved_records("sweep.jsonl")
     for ours, theirs in zip(found, expected, strict=True):
-        # A later release may list more options.
-        assert set(theirs.get("options", "").split()) <= set(ours.get("options", "").split())
-        for key in theirs.keys() - {"config", "patient", "options"}:
+        if stored == 2 and theirs["model"] in ("convnet", "lstm", "ltc", "cfc"):
+            # These were stored without the option, and get its default.
+            theirs["options"] = re.sub(
+                r"train_minutes=\S+", r"\g<0> first_lag=1", theirs["options"]
+            )
+        for key in theirs.keys() - {"config", "patient"}:
             close = isinstance(theirs[key], float)
             assert ours[key] == (pytest.approx(theirs[key], 1e-3, 1e-4) if close else theirs[key])
 

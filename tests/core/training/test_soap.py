@@ -1,4 +1,5 @@
-import pytest
+from functools import partial
+
 import torch
 
 from retina_cli.core.training.soap import Soap
@@ -19,7 +20,9 @@ def error_after(steps, optimizer, decay=0, **group):
 
 
 def test_it_is_adam_where_no_dims_are_named():
-    assert error_after(20, Soap, 0.3) == pytest.approx(error_after(20, torch.optim.AdamW, 0.3))
+    adam = partial(torch.optim.AdamW, fused=True)
+    assert error_after(20, Soap) == error_after(20, adam)
+    assert error_after(20, Soap, 0.3) == error_after(20, adam, 0.3)
 
 
 def test_it_finds_the_weak_directions_that_adam_misses():
